@@ -22,7 +22,12 @@ fn account(world: &World, flags: &[&str]) -> Api {
 
 /// Policies came with Kubernetes 1.30; on an older cluster the chart has none to test.
 fn has_policies(world: &World) -> bool {
-    world.api.get("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies").is_some()
+    let served = world.api.get("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies").is_some();
+    assert_eq!(served, !tools::kubernetes_version().starts_with("1.29."));
+    if !served {
+        harness::say("Kubernetes 1.29 has no admission policies, so the chart's is not tested");
+    }
+    served
 }
 
 fn own_token(fields: &Value) -> Value {

@@ -33,23 +33,28 @@ enum Mishap {
     Hang,
 }
 
+/// Events go out beside the loop, in no fixed order with the other writes, so they are numbered apart.
+#[derive(Clone, Copy, Debug)]
+enum Write {
+    Object(usize),
+    Event(usize),
+    EveryEvent,
+}
+
 #[derive(Debug, PartialEq)]
 struct End {
     old_token_works: bool,
     old_token_retired: bool,
-    events: usize,
+    cluster_events: usize,
 }
 
 #[derive(Debug)]
 struct Outcome {
     end: End,
     writes: usize,
+    events: usize,
     mints: usize,
     restarts: usize,
-}
-
-fn counts(request: &Request) -> bool {
-    request.is_write() && !request.is_event()
 }
 
 /// Sets the scene, up to the change that joinkeeper must answer. Returns the token that is to go.
@@ -70,27 +75,35 @@ fn prepare(world: &World, scenario: Scenario) -> String {
     old
 }
 
-fn play(scenario: Scenario, fault: Option<(Mishap, usize)>) -> Outcome {
-    let world = world();
-    let old = prepare(&world, scenario);
-    let before = (world.writes(), world.mints());
-
-    // The process is only known once it has started, and the rule must be in place by then.
-    let (victim, struck) = (Arc::new(OnceLock::<Arc<Process>>::new()), Arc::new(AtomicBool::new(false)));
-    let (target, flag, mut number) = (victim.clone(), struck.clone(), 0..);
+/// Returns whether the fault has struck. The process is only known once it has started, and this must come first.
+fn arm(world: &World, (mishap, write): (Mishap, Write), victim: Arc<OnceLock<Arc<Process>>>) -> Arc<AtomicBool> {
+    let struck = Arc::new(AtomicBool::new(false));
+    let (flag, mut number) = (struck.clone(), 0..);
     world.proxy.inject(move |request| {
-        let Some((mishap, _)) = fault.filter(|&(_, write)| counts(request) && number.next() == Some(write)) else {
-            return Fault::None;
+        let strikes = match write {
+            Write::Object(wanted) => request.is_write() && !request.is_event() && number.next() == Some(wanted),
+            Write::Event(wanted) => request.is_event() && number.next() == Some(wanted),
+            Write::EveryEvent => request.is_event(),
         };
-        flag.store(true, Ordering::SeqCst);
-        let target = target.clone();
+        flag.fetch_or(strikes, Ordering::SeqCst);
+        let victim = victim.clone();
         match mishap {
-            Mishap::Kill => Fault::Then(Box::new(move || target.wait().kill())),
+            _ if !strikes => Fault::None,
+            Mishap::Kill => Fault::Then(Box::new(move || victim.wait().kill())),
             Mishap::LostReply => Fault::LoseReply,
             Mishap::Code(code) => Fault::Fail(code),
             Mishap::Hang => Fault::Hang,
         }
     });
+    struck
+}
+
+fn play(scenario: Scenario, fault: Option<(Mishap, Write)>) -> Outcome {
+    let world = world();
+    let old = prepare(&world, scenario);
+    let before = (world.writes(), world.proxy.count(Request::is_event), world.mints());
+    let victim = Arc::new(OnceLock::new());
+    let struck = fault.map(|fault| arm(&world, fault, victim.clone()));
     let command: &[&str] = match scenario {
         Scenario::Rotation => &["rotate"],
         Scenario::Revoke => &["rotate", "--revoke"],
@@ -100,21 +113,32 @@ fn play(scenario: Scenario, fault: Option<(Mishap, usize)>) -> Outcome {
     let _ = victim.set(first.process.clone());
 
     // A command that ends by itself must have done the whole job. After a kill, an operator takes over.
-    let is_done = || {
-        if world.kubelet().running().iter().any(|life| life.token == old) {
-            return false;
-        }
-        let settled = world.at_rest().filter(|token| *token != old);
-        settled.is_some_and(|token| world.own_tokens().iter().all(|own| *own == token || world.is_retired(own)))
+    let has_done_its_part = || {
+        let (running, Some(token)) = (world.kubelet().running(), world.published()) else { return false };
+        token != old
+            && !running.is_empty()
+            && running.iter().all(|life| life.token == token)
+            && world.own_tokens().iter().all(|own| *own == token || world.is_retired(own))
             && world.note("history")["holdsDead"] == false
     };
+    let is_done = || has_done_its_part() && world.at_rest().is_some();
     until("it ends or is done", || first.exit_status().is_some() || (command == ["run"] && is_done()));
-    let killed = first.exit_status().is_some_and(|status| status.code().is_none());
+    let (writes, events) = (world.writes() - before.0, world.proxy.count(Request::is_event) - before.1);
+    world.proxy.heal();
+    let struck = struck.is_some_and(|struck| struck.load(Ordering::SeqCst));
+    // Which bookkeeping shares a write depends on timing, so a run may have fewer writes than the clean one.
+    let never_made = |write| match write {
+        Write::Object(number) => number >= writes,
+        Write::Event(number) => number >= events,
+        Write::EveryEvent => false,
+    };
+    assert!(fault.is_none_or(|(_, write)| struck || never_made(write)), "{fault:?} never struck");
+    let killed = struck && matches!(fault, Some((Mishap::Kill, _)));
+    until("the kill has taken effect", || !killed || first.exit_status().is_some());
     assert!(
-        killed || first.exit_status().is_none_or(|status| status.success() && is_done()),
+        killed || first.exit_status().is_none_or(|status| status.success() && has_done_its_part()),
         "{scenario:?} with {fault:?} was left undone"
     );
-    let writes = world.writes() - before.0;
     let _operator = first.exit_status().map(|_| world.run(&FLAGS));
     until(&format!("{scenario:?} with {fault:?} is done"), is_done);
     until("the operator has made its notes", || {
@@ -122,11 +146,12 @@ fn play(scenario: Scenario, fault: Option<(Mishap, usize)>) -> Outcome {
     });
     assert!(world.joins(&world.held()));
     world.assert_still();
-    // Which bookkeeping shares a write depends on timing, so a run may have one write fewer than the clean one.
-    assert!(fault.is_none_or(|(_, write)| struck.load(Ordering::SeqCst) || write >= writes), "{fault:?} never struck");
-    let events = world.note("baseline")["events"].as_array().map_or(0, Vec::len);
-    let end = End { old_token_works: world.token(&old).is_some(), old_token_retired: world.is_retired(&old), events };
-    Outcome { end, writes, mints: world.mints() - before.1, restarts: world.restarts() }
+    let end = End {
+        old_token_works: world.token(&old).is_some(),
+        old_token_retired: world.is_retired(&old),
+        cluster_events: world.note("baseline")["events"].as_array().map_or(0, Vec::len),
+    };
+    Outcome { end, writes, events, mints: world.mints() - before.2, restarts: world.restarts() }
 }
 
 fn survives(scenario: Scenario, mishaps: &[Mishap]) {
@@ -134,14 +159,20 @@ fn survives(scenario: Scenario, mishaps: &[Mishap]) {
     let known = CLEAN.lock().unwrap().iter().find(|(known, _)| *known == scenario).map(|(_, clean)| clean.clone());
     let clean = known.unwrap_or_else(|| Arc::new(play(scenario, None)));
     CLEAN.lock().unwrap().push((scenario, clean.clone()));
-    assert!(clean.writes >= 5 && (clean.mints, clean.restarts) == (1, 1), "{clean:?}");
+    assert!(clean.writes >= 5 && clean.events >= 3 && (clean.mints, clean.restarts) == (1, 1), "{clean:?}");
 
     for &mishap in mishaps {
-        for write in 0..clean.writes {
+        // Nothing waits for an Event or repeats it, so short of a kill they can all fail in one run.
+        let events = if mishap == Mishap::Kill {
+            (0..clean.events).map(Write::Event).collect()
+        } else {
+            vec![Write::EveryEvent]
+        };
+        for write in (0..clean.writes).map(Write::Object).chain(events) {
             let faulty = play(scenario, Some((mishap, write)));
             let alike =
                 faulty.end == clean.end && faulty.mints <= clean.mints + 1 && faulty.restarts <= clean.restarts + 1;
-            assert!(alike, "{mishap:?} at write {write} of {scenario:?}: {faulty:?}, but clean: {clean:?}");
+            assert!(alike, "{mishap:?} at {write:?} of {scenario:?}: {faulty:?}, but clean: {clean:?}");
         }
     }
 }

@@ -8,6 +8,7 @@ mod commands;
 mod docs;
 mod faults;
 mod joins;
+mod kube_traps;
 mod kubeconfig;
 mod limits;
 mod monitoring;
