@@ -39,7 +39,7 @@ impl Failure {
     }
 
     pub fn pending() -> Self {
-        Self::new(Kind::Pending, "", "not read yet")
+        Self { kind: Kind::Pending, request: String::new(), why: "not read yet".to_owned() }
     }
 
     /// The server understood, and will say the same again.

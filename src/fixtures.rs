@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::findings::{self, Evidence, Reason};
+use crate::findings::{self, Evidence, Finding, Reason};
 use crate::memory::{Answer, Memory, Role};
 use crate::plan::{Action, Plan, plan};
 use crate::record::{Notes, Record, Seal};
@@ -17,6 +17,7 @@ use crate::view::View;
 use crate::wiring::{Template, Wiring};
 
 pub const START: Time = Time::from_timestamp(1_800_000_000, 0).unwrap();
+pub const MOST_PROOFS: usize = 100;
 
 pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, cases: 128, ..Config::default() }
@@ -37,6 +38,7 @@ pub fn settings() -> Settings {
         own_pod: None,
         kubectl_flags: String::new(),
         joinkeeper_flags: String::new(),
+        source_flag: None,
     }
 }
 
@@ -195,7 +197,7 @@ impl Scene {
     /// The plan once every proof that it asks for has passed.
     pub fn plan(&mut self) -> Plan {
         self.memory.saw(&self.snapshot, &self.settings.policy, self.now);
-        loop {
+        for _ in 0..MOST_PROOFS {
             let plan = plan(self.view());
             let Some(Action::Prove(tokens)) = plan.actions.iter().find(|action| action.job().is_none()) else {
                 return plan;
@@ -204,6 +206,7 @@ impl Scene {
                 self.memory.proved(token.tag(), Answer::Accepted { auto_approved: true }, self.now);
             }
         }
+        panic!("the plan asks for proof without end");
     }
 
     /// Every planned write but bookkeeping, in words, so that a test also shows that nothing else came out.
@@ -221,10 +224,14 @@ impl Scene {
         words.collect::<Vec<_>>().join(", ")
     }
 
-    pub fn reasons(&mut self) -> Vec<Reason> {
+    pub fn findings(&mut self) -> Vec<Finding> {
         let (plan, mut evidence) = (self.plan(), std::mem::take(&mut self.evidence));
-        let reasons = findings::check(self.view(), &plan, &mut evidence).iter().map(|finding| finding.reason).collect();
+        let findings = findings::check(self.view(), &plan, &mut evidence);
         self.evidence = evidence;
-        reasons
+        findings
+    }
+
+    pub fn reasons(&mut self) -> Vec<Reason> {
+        self.findings().iter().map(|finding| finding.reason).collect()
     }
 }

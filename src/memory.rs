@@ -158,7 +158,8 @@ impl Memory {
 
     pub fn succeeded(&mut self, job: Job) {
         self.setbacks.remove(&job);
-        self.stated_source |= job == Job::Publish && self.role != Role::Operator;
+        // Its own write counts, or two copies that start together could each see only the other's.
+        self.stated_source |= job == Job::Publish || (job == Job::Annotate && self.role == Role::Operator);
         if let (Job::Mint, Some(minted)) = (job, &mut self.minted) {
             minted.created = true;
         }
@@ -210,5 +211,80 @@ impl Memory {
                 || published.as_ref().is_some_and(|(id, _)| *id == minted.id)
                 || tokens.get(&minted.id).and_then(|token| token.origin()).is_some_and(|origin| origin.retired)
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{START, Scene, token};
+    use crate::time::{DAY, HOUR, MINUTE};
+
+    const WORKS: Answer = Answer::Accepted { auto_approved: true };
+
+    fn failure(kind: Kind) -> Failure {
+        Failure::new(kind, "write", "no")
+    }
+
+    #[test]
+    fn a_proof_is_repeated_quickly_at_first_and_ever_more_slowly() {
+        let (failed, unapproved) =
+            (Answer::Failed(failure(Kind::Unavailable)), Answer::Accepted { auto_approved: false });
+        for (answer, age, wait) in [
+            (WORKS, Span::zero(), None),
+            (Answer::Unauthenticated, Span::zero(), Some(SECOND / 50)),
+            (Answer::Unauthenticated, PATIENCE - SECOND, Some(SECOND)),
+            (Answer::Unauthenticated, PATIENCE, Some(PATIENCE / 2)),
+            (unapproved, Span::zero(), Some(PATIENCE)),
+            (failed.clone(), Span::zero(), Some(SECOND / 4)),
+            (failed, HOUR, Some(MINUTE)),
+        ] {
+            let proof = Proof { answer, since: START - age, at: START, due: false };
+            assert_eq!(proof.retry_at(MINUTE).map(|retry| retry - START), wait, "{proof:?}");
+        }
+    }
+
+    #[test]
+    fn a_sound_proof_is_repeated_only_on_a_recheck_and_forgotten_if_no_pass_wants_it() {
+        let mut memory = Memory::new(Role::Operator, START);
+        memory.proved(token("refuse").tag(), Answer::Unauthenticated, START);
+        memory.proved(token("works0").tag(), WORKS, START);
+        let mut due = |recheck, now| {
+            memory.begin_pass(recheck, MINUTE, now);
+            memory.proofs.values().map(|proof| proof.due).collect::<Vec<_>>()
+        };
+        assert_eq!(due(false, START), [false, false]);
+        assert_eq!(due(false, START + SECOND), [true, false]);
+        assert_eq!(due(true, START + SECOND), [true]);
+    }
+
+    #[test]
+    fn one_lost_race_is_tried_again_at_once_and_any_other_failure_after_a_pause() {
+        let mut memory = Memory::new(Role::Operator, START);
+        memory.failed(Job::Publish, failure(Kind::Conflict), START);
+        assert!(memory.setbacks[&Job::Publish].due);
+        memory.failed(Job::Publish, failure(Kind::Conflict), START);
+        memory.failed(Job::Evict, failure(Kind::Unavailable), START);
+        for (pause, left) in [(SECOND / 5, 2), (SECOND / 4, 0)] {
+            memory.begin_pass(true, MINUTE, START + pause);
+            memory.end_pass(false);
+            assert_eq!((memory.setbacks.len(), memory.coming_up), (left, true));
+        }
+    }
+
+    #[test]
+    fn a_minted_token_is_lost_only_if_it_was_known_to_exist_and_was_not_retired() {
+        let losses = |before: fn(&mut Scene)| {
+            let mut scene = Scene::holding("aaaaaa");
+            scene.memory.minted = Some(Minted { id: "zzbbbb".into(), created: false, expires: START + DAY });
+            before(&mut scene);
+            scene.memory.saw(&scene.snapshot, &scene.settings.policy, START);
+            scene.delete("zzbbbb");
+            (scene.plan().history.losses.len(), scene.memory.minted.is_some())
+        };
+        assert_eq!(losses(|_| ()), (0, true));
+        assert_eq!(losses(|scene| scene.memory.succeeded(Job::Mint)), (1, false));
+        assert_eq!(losses(|scene| scene.origin("zzbbbb").retired = false), (1, false));
+        assert_eq!(losses(|scene| scene.origin("zzbbbb").retired = true), (0, false));
     }
 }

@@ -31,6 +31,8 @@ pub struct Settings {
     pub kubectl_flags: String,
     /// The flags that a suggested `joinkeeper` command needs to reach the same Karpenter.
     pub joinkeeper_flags: String,
+    /// `--source`, unless a command without it would have the same.
+    pub source_flag: Option<Source>,
 }
 
 impl Settings {
@@ -48,8 +50,14 @@ impl Settings {
         self.kubectl(&format!("-n {} {arguments}", self.namespace))
     }
 
-    pub fn joinkeeper(&self, command: &str) -> String {
-        format!("joinkeeper {command}{}{}", self.kubectl_flags, self.joinkeeper_flags)
+    /// The `sync` command that acts as this process would.
+    pub fn sync(&self) -> String {
+        self.sync_from(self.source_flag)
+    }
+
+    pub fn sync_from(&self, source: Option<Source>) -> String {
+        let source = source.map(|source| format!(" --source {source}")).unwrap_or_default();
+        format!("joinkeeper sync{source}{}{}", self.kubectl_flags, self.joinkeeper_flags)
     }
 }
 

@@ -84,20 +84,38 @@ pub struct Deployment {
 pub struct Surroundings {
     pub claims: Read<Inventory<Claim>>,
     pub nodes: Read<Inventory<PoolNode>>,
-    /// `None` without `--azure-cluster-id`, or before the first poll has ended.
-    pub azure: Option<Result<Arc<ManagedCluster>, AzureFailure>>,
+    /// Azure's last answer. It outlives a failed poll, since what cannot be seen has not cleared.
+    pub managed_cluster: Option<Arc<ManagedCluster>>,
+    /// Why the last poll failed, if it did.
+    pub azure_failure: Option<AzureFailure>,
     pub inquiry: Arc<Inquiry>,
 }
 
 impl Default for Surroundings {
     fn default() -> Self {
-        Self { claims: Err(Failure::pending()), nodes: Err(Failure::pending()), azure: None, inquiry: Arc::default() }
+        Self {
+            claims: Err(Failure::pending()),
+            nodes: Err(Failure::pending()),
+            managed_cluster: None,
+            azure_failure: None,
+            inquiry: Arc::default(),
+        }
     }
 }
 
 impl Surroundings {
-    pub fn managed_cluster(&self) -> Option<&ManagedCluster> {
-        self.azure.as_ref()?.as_deref().ok()
+    /// Takes in the outcome of a poll of Azure, and says whether it is news.
+    pub fn polled(&mut self, outcome: Result<ManagedCluster, AzureFailure>) -> bool {
+        match outcome {
+            Ok(now) => {
+                let repeats =
+                    |before: &ManagedCluster| ManagedCluster { asked_at: now.asked_at, ..before.clone() } == now;
+                let news = self.azure_failure.take().is_some() || !self.managed_cluster.as_deref().is_some_and(repeats);
+                self.managed_cluster = Some(Arc::new(now));
+                news
+            }
+            Err(failure) => self.azure_failure.replace(failure).is_none(),
+        }
     }
 
     pub fn claims(&self) -> impl Iterator<Item = &Claim> {

@@ -45,6 +45,12 @@ pub fn host_of(endpoint: &str) -> Option<String> {
     (plain && !host.is_empty() && host.len() <= 253).then_some(host)
 }
 
+/// The first `bytes` of the text's SHA-256, in hex.
+pub fn checksum(text: &str, bytes: usize) -> String {
+    let hash = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
+    hash.as_ref().iter().take(bytes).map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().concat()
+}
+
 /// One shell word.
 pub fn quoted(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))

@@ -92,6 +92,11 @@ impl<'a> View<'a> {
         self.secret_of(self.published()?)
     }
 
+    /// The published token's Secret, if joinkeeper minted it.
+    pub fn published_own(self) -> Option<&'a TokenSecret> {
+        self.published_secret().filter(|secret| secret.origin().is_some())
+    }
+
     pub fn tokens(self) -> impl Iterator<Item = &'a TokenSecret> {
         self.snapshot.tokens.iter().flat_map(|tokens| tokens.values())
     }

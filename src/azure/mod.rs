@@ -56,25 +56,15 @@ impl Azure {
             let outcome = self.poll(cluster.now()).await;
             failures = if outcome.is_ok() { 0 } else { failures + 1 };
             let asked = self.transport.take_retry_after().filter(|_| outcome.is_err());
-            surroundings.send_if_modified(|around| {
-                let news = match (&around.azure, &outcome) {
-                    (Some(Ok(before)), Ok(now)) => {
-                        ManagedCluster { asked_at: now.asked_at, ..(**before).clone() } != **now
-                    }
-                    (Some(Err(_)), Err(_)) => false,
-                    _ => true,
-                };
-                around.azure = Some(outcome);
-                news
-            });
+            surroundings.send_if_modified(|around| around.polled(outcome));
             let jitter = rand::rng().random_range(1.0..1.2);
             tokio::time::sleep(pause(self.settings.poll_interval, failures, asked).mul_f64(jitter)).await;
         }
     }
 
-    pub async fn poll(&mut self, now: Time) -> Result<Arc<ManagedCluster>, AzureFailure> {
+    pub async fn poll(&mut self, now: Time) -> Result<ManagedCluster, AzureFailure> {
         let late = failure(&format!("no answer within {} s", self.deadline.as_secs()), REACH);
-        tokio::time::timeout(self.deadline, self.get(now)).await.unwrap_or(Err(late)).map(Arc::new)
+        tokio::time::timeout(self.deadline, self.get(now)).await.unwrap_or(Err(late))
     }
 
     async fn get(&mut self, now: Time) -> Result<ManagedCluster, AzureFailure> {

@@ -46,7 +46,7 @@ pub struct Args {
     pub context: Option<String>,
     /// Karpenter's namespace, and the target Secret's
     #[arg(long, short, value_name = "NAME", default_value = NAMESPACE, value_parser = values::namespace, help_heading = "Cluster")]
-    namespace: String,
+    pub namespace: String,
     /// The Secret that Karpenter reads its token from
     #[arg(long, value_name = "NAME", default_value = SECRET_NAME, value_parser = values::secret_name, help_heading = "Cluster")]
     secret_name: String,
@@ -230,6 +230,7 @@ impl Args {
                 flag("selector", self.selector.as_deref().unwrap_or_default(), ""),
             ]
             .concat(),
+            source_flag: self.source.filter(|&source| source != defaults.source),
         }
     }
 

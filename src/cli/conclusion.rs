@@ -6,7 +6,6 @@ use crate::findings::Finding;
 use crate::memory::Role;
 use crate::operator::describe;
 use crate::plan::{Action, Plan, wanted_by};
-use crate::reconcile::Pass;
 use crate::settings::{Restart, Source};
 use crate::time::relative;
 use crate::view::View;
@@ -17,46 +16,62 @@ pub fn is_rotated(view: View) -> bool {
     view.published_works() && view.published_secret().is_some_and(|secret| wanted_by(&view.memory.role, secret))
 }
 
-pub fn conclude(args: &Args, view: View, pass: &Pass, findings: &[Finding], waiting: Option<&str>) -> Exit {
-    let target = view.settings.target();
-    let failed = if Exit::of(findings) == Exit::CouldNotCheck { Exit::CouldNotCheck } else { Exit::Unhealthy };
-    let holds = view.published().map(|value| format!("Secret {target} holds {value}, which works")).unwrap_or_default();
-    let rotate = view.memory.role != Role::Sync;
-    let unrevoked = view
-        .published_secret()
-        .and_then(|secret| secret.origin())
-        .is_some_and(|origin| view.tokens().any(|secret| origin.revokes.contains(&secret.id)));
-    let reached = view.snapshot.failure().is_none() && !view.has_drift() && waiting.is_none();
-    let wired = view.pods().iter().any(|pod| pod.template.wiring == Wiring::Wired);
-
-    let (exit, verdict) = match () {
-        () if args.dry_run => (
-            if view.snapshot.failure().is_some() { Exit::CouldNotCheck } else { Exit::Healthy },
-            dry_run(view, &pass.plan),
-        ),
-        () if !view.published_works() => (failed, format!("Not done: Secret {target} holds no proven token.")),
-        () if !is_rotated(view) => (failed, format!("Not done: no new token was published. {holds}.")),
-        () if rotate && unrevoked => (failed, format!("Not done: {holds}, but the older tokens are not all deleted.")),
-        () if rotate && !reached => (failed, format!("Not done: {holds}, but Karpenter does not hold it yet.")),
-        () if reached && wired => (Exit::Healthy, format!("{holds}, and Karpenter has it.")),
-        () => (Exit::Healthy, format!("{holds}.")),
+pub fn conclude(args: &Args, view: View, plan: &Plan, findings: &[Finding], waiting: Option<&str>) -> Exit {
+    let (exit, verdict) = if args.dry_run {
+        (if view.snapshot.failure().is_some() { Exit::CouldNotCheck } else { Exit::Healthy }, dry_run(view, plan))
+    } else {
+        match outcome(view, waiting.is_some()) {
+            Ok(done) => (Exit::Healthy, format!("{done}.")),
+            Err(undone) if Exit::of(findings) == Exit::CouldNotCheck => {
+                (Exit::CouldNotCheck, format!("Not done: {undone}."))
+            }
+            Err(undone) => (Exit::Unhealthy, format!("Not done: {undone}.")),
+        }
     };
     let mut screen = Screen::new();
     screen.verdict(exit, &verdict);
     if let Some(waiting) = waiting {
         screen.paragraph(&format!("--timeout ended the wait for {waiting}."));
     }
-    let own_expiry =
-        view.published_secret().filter(|secret| secret.origin().is_some()).and_then(|secret| secret.expires);
-    if let Some(expires) = own_expiry.filter(|_| pass.plan.stuck && view.settings.policy.source == Source::Aks) {
-        screen.paragraph(&format!(
-            "That is still joinkeeper's own token, because AKS has none that works. It expires {}; run this again before then.",
-            relative(expires, view.now)
-        ));
+    if let Some(expires) = view.published_own().filter(|_| view.published_works()).and_then(|own| own.expires) {
+        let expires = relative(expires, view.now);
+        if plan.stuck && view.settings.policy.source == Source::Aks {
+            screen.paragraph(&format!(
+                "That is still joinkeeper's own token, because AKS has none that works. It expires {expires}; run this again before then."
+            ));
+        } else if !args.dry_run {
+            screen.paragraph(&format!(
+                "It expires {expires}. Only `joinkeeper run`, or a regular `sync`, replaces it in time."
+            ));
+        }
     }
     screen.findings(findings);
     super::print(&screen.finish());
     exit
+}
+
+/// What has been done, or what has not.
+fn outcome(view: View, waiting: bool) -> Result<String, String> {
+    let target = view.settings.target();
+    let Some(value) = view.published().filter(|_| view.published_works()) else {
+        return Err(format!("Secret {target} holds no proven token"));
+    };
+    let holds = format!("Secret {target} holds {value}, which works");
+    if !is_rotated(view) {
+        return Err(format!("no new token is published. {holds}"));
+    }
+    let reached = view.snapshot.failure().is_none() && !view.has_drift() && !waiting;
+    if view.memory.role != Role::Sync {
+        let origin = view.published_secret().and_then(|secret| secret.origin());
+        if origin.is_some_and(|origin| view.tokens().any(|secret| origin.revokes.contains(&secret.id))) {
+            return Err(format!("{holds}, but the older tokens are not all deleted"));
+        }
+        if !reached {
+            return Err(format!("{holds}, but Karpenter does not hold it yet"));
+        }
+    }
+    let wired = view.pods().iter().any(|pod| pod.template.wiring == Wiring::Wired);
+    Ok(if reached && wired { format!("{holds}, and Karpenter has it") } else { holds })
 }
 
 fn dry_run(view: View, plan: &Plan) -> String {

@@ -35,9 +35,12 @@ pub async fn status(args: &Args, output: Output) -> Result<Exit, Fatal> {
     let recorded = target.ok().flatten().and_then(|target| target.notes.policy);
     let mut reconciler = super::reconciler(args, cluster.clone(), recorded, Role::Status)?;
     let (claims, azure) = futures::join!(cluster.claims(), async { Some(azure.as_mut()?.poll(cluster.now()).await) });
-    reconciler
-        .surroundings
-        .send_modify(|around| (around.claims, around.nodes, around.azure) = (claims, Ok(Arc::default()), azure));
+    reconciler.surroundings.send_modify(|around| {
+        (around.claims, around.nodes) = (claims, Ok(Arc::default()));
+        if let Some(outcome) = azure {
+            around.polled(outcome);
+        }
+    });
 
     let began = Instant::now();
     let mut pass = loop {
@@ -95,6 +98,8 @@ fn verdict(view: View, findings: &[Finding]) -> String {
         [Reason::CsrNotApproved, Reason::EndpointMismatch, Reason::UnsupportedNetwork, Reason::IpBasedBackendPool]
             .into_iter()
             .any(has);
+    let token_fault = [Reason::TokenRejected, Reason::NoUsableToken, Reason::CsrForbidden].into_iter().any(has);
+    let holds_working = proven && held.iter().all(|value| view.verdict(value).works());
     match Exit::of(findings) {
         Exit::Healthy if proven && blocked => {
             format!("Karpenter holds a token that works, but new nodes may still fail to join.{warnings}")
@@ -104,8 +109,11 @@ fn verdict(view: View, findings: &[Finding]) -> String {
             format!("No fault was found, but no running Karpenter is known to hold a working token.{warnings}")
         }
         Exit::CouldNotCheck => COULD_NOT_CHECK.to_owned(),
-        _ if has(Reason::TokenRejected) || has(Reason::NoUsableToken) || has(Reason::CsrForbidden) => {
+        _ if token_fault && !holds_working => {
             "New nodes cannot join: Karpenter has no working token to give them.".to_owned()
+        }
+        _ if !has(Reason::LaunchFailed) && !has(Reason::JoinsStuck) => {
+            "Karpenter holds a token that works, but a new pod of it may not get one.".to_owned()
         }
         _ => "New nodes are failing to join.".to_owned(),
     }
@@ -118,7 +126,7 @@ fn next_command(view: View, findings: &[Finding]) -> Option<String> {
         findings.iter().filter(|finding| causes.contains(&finding.reason)).find_map(|finding| finding.command.clone())
     };
     match first.reason {
-        Reason::NotWired if !view.published_works() => Some(view.settings.joinkeeper("sync")),
+        Reason::NotWired if !view.published_works() => Some(view.settings.sync()),
         Reason::TokenRejected | Reason::NoUsableToken => {
             command_of(&[Reason::Paused, Reason::RestartBlocked, Reason::SecretContested]).or(first.command.clone())
         }

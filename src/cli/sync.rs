@@ -27,6 +27,11 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
     let deadline = Instant::now() + args.timeout.to_std().unwrap_or_default();
     let (cluster, azure) = super::connect(args).await?;
     let first = first_look(args, &cluster, deadline).await?;
+    // Otherwise a typing error would leave a minted token behind, which nothing ever retires.
+    if matches!(first.target, Ok(None)) && cluster.lacks_namespace(&args.namespace).await {
+        let message = format!("namespace {} does not exist; set --namespace to Karpenter's", args.namespace);
+        return Err(Fatal(Exit::CouldNotCheck, message));
+    }
     let recorded = first.target.iter().flatten().find_map(|target| target.notes.policy.clone());
     let own = first.tokens.iter().flatten().filter(|(_, secret)| secret.origin().is_some());
     let role = match args.command {
@@ -58,7 +63,7 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
         said = waiting;
         let _ = timeout_at(deadline, timeout(LONGEST_WAIT, operator.wait())).await;
     };
-    let exit = conclude(args, operator.view(&pass), &pass, &findings, waiting.as_deref());
+    let exit = conclude(args, operator.view(&pass), &pass.plan, &findings, waiting.as_deref());
     operator.reporter.flush().await;
     Ok(exit)
 }
@@ -109,7 +114,7 @@ impl Progress {
         let around = &snapshot.surroundings;
         let failures = [around.claims.as_ref().err(), around.nodes.as_ref().err()];
         !failures.iter().flatten().any(|failure| failure.kind == Kind::Pending)
-            && (!self.polls_azure || around.azure.is_some())
+            && (!self.polls_azure || around.managed_cluster.is_some() || around.azure_failure.is_some())
     }
 
     /// What is still to come, if it may come by itself and soon.

@@ -10,6 +10,7 @@ use crate::failure::{Failure, Kind, Read};
 use crate::record::{Notes, Seal};
 use crate::settings::Settings;
 use crate::snapshot::{Pod, Target};
+use crate::text::checksum;
 use crate::time::{Time, stamp};
 use crate::token::{Origin, Token};
 
@@ -133,14 +134,10 @@ impl Cluster {
 
     /// kube's `Recorder` is not used: it merges repeats of a reason and keeps the first message.
     pub async fn record_event(&self, settings: &Settings, event: &Event) -> Read<()> {
-        let hash = ring::digest::digest(
-            &ring::digest::SHA256,
-            format!("{} {} {}", settings.secret_name, event.reason, event.key).as_bytes(),
-        );
-        let suffix = hash.as_ref()[..8].iter().fold(0_u64, |suffix, &byte| suffix << 8 | u64::from(byte));
+        let suffix = checksum(&format!("{} {} {}", settings.secret_name, event.reason, event.key), 8);
         let now = stamp(self.now());
         let body = json!({
-            "metadata": {"name": format!("joinkeeper.{suffix:016x}")},
+            "metadata": {"name": format!("joinkeeper.{suffix}")},
             "involvedObject": {"apiVersion": "v1", "kind": "Secret", "namespace": settings.namespace, "name": settings.secret_name, "uid": event.secret_uid},
             "type": if event.warning { "Warning" } else { "Normal" },
             "reason": event.reason,

@@ -206,7 +206,7 @@ fn error_code(message: &str) -> Option<&str> {
 impl Cluster {
     /// A missing CRD means no claims.
     pub async fn claims(&self) -> Read<Inventory<Claim>> {
-        let keep = |object: NodeClaim| Some((claim(&object)?, object.metadata.uid?)).map(|(claim, uid)| (uid, claim));
+        let keep = |object: NodeClaim| object.metadata.uid.clone().zip(claim(&object));
         Ok(Arc::new(self.list_karpenter("nodeclaims", keep).await?.into_iter().collect()))
     }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Secret;
+use serde::de::IgnoredAny;
 
 use super::api::{Cluster, Place};
 use super::objects::{self, TOKEN_PREFIX};
@@ -67,6 +68,11 @@ impl Cluster {
     pub async fn target(&self, settings: &Settings) -> Read<Option<Target>> {
         let secret = self.find(&objects::target_secret(settings), &settings.secret_name).await?;
         Ok(secret.map(|secret| objects::target(&secret, settings)))
+    }
+
+    /// False also when this account may not ask.
+    pub async fn lacks_namespace(&self, namespace: &str) -> bool {
+        matches!(self.find::<IgnoredAny>(&Place::new("v1", "namespaces"), namespace).await, Ok(None))
     }
 
     pub(super) async fn pods(&self, settings: &Settings) -> Read<Vec<Pod>> {

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{Finding, Reason};
 use crate::failure::{Failure, Kind};
-use crate::memory::{Answer, Job, Role};
+use crate::memory::{Answer, Job, PATIENCE, Role};
 use crate::settings::{Settings, Source};
+use crate::time::brief;
 use crate::token::Value;
 use crate::view::{Cause, Verdict, View};
 
@@ -35,9 +36,9 @@ pub fn api_unavailable(view: View) -> Option<Finding> {
         "The API server refuses token {}, although its Secret is valid. A server that is starting does that for a moment.",
         doubted.id
     );
-    let finding =
-        Finding::new(Reason::ApiUnavailable, message, "This waits 30 s to be sure, and replaces the token if need be:");
-    (view.memory.role == Role::Status).then(|| finding.run(view.settings.joinkeeper("sync")))
+    let remedy = format!("This waits {} to be sure, and replaces the token if need be:", brief(PATIENCE));
+    let finding = Finding::new(Reason::ApiUnavailable, message, remedy);
+    (view.memory.role == Role::Status).then(|| finding.run(view.settings.sync()))
 }
 
 pub fn unreachable(failure: &Failure, settings: &Settings) -> Finding {
@@ -59,7 +60,7 @@ pub fn unreachable(failure: &Failure, settings: &Settings) -> Finding {
 }
 
 pub fn azure_unavailable(view: View) -> Option<Finding> {
-    let failure = view.snapshot.surroundings.azure.as_ref()?.as_ref().err()?;
+    let failure = view.snapshot.surroundings.azure_failure.as_ref()?;
     let message = format!("The cluster could not be read from Azure: {} Token work goes on without it.", failure.why);
     Some(Finding::new(Reason::AzureUnavailable, message, failure.remedy.clone()))
 }

@@ -13,7 +13,7 @@ pub fn unsupported_network(view: View) -> Option<Finding> {
     let is = |setting: &Option<String>, value: &str| {
         setting.as_ref().is_some_and(|setting| setting.eq_ignore_ascii_case(value))
     };
-    let (what, witness) = match around.managed_cluster() {
+    let (what, witness) = match around.managed_cluster.as_ref() {
         Some(cluster) if !cluster.unsupported_network.is_empty() => {
             (cluster.unsupported_network.join(" and "), "Azure")
         }
@@ -36,7 +36,8 @@ pub fn unsupported_network(view: View) -> Option<Finding> {
 }
 
 pub fn ip_based_backend_pool(view: View, evidence: &Evidence) -> Option<Finding> {
-    let by_arm = view.snapshot.surroundings.managed_cluster().is_some_and(|cluster| cluster.ip_based_backend_pool);
+    let by_arm =
+        view.snapshot.surroundings.managed_cluster.as_ref().is_some_and(|cluster| cluster.ip_based_backend_pool);
     let finding = Finding::new(
         Reason::IpBasedBackendPool,
         "The load balancer's backend pool type is nodeIP. Karpenter cannot add its VMs to such a pool, and Azure's error may name something unrelated.",
@@ -48,7 +49,8 @@ pub fn ip_based_backend_pool(view: View, evidence: &Evidence) -> Option<Finding>
 
 pub fn rbac_disabled(view: View) -> Option<Finding> {
     let around = &view.snapshot.surroundings;
-    let disabled = around.managed_cluster().map_or(around.inquiry.rbac_disabled, |cluster| cluster.rbac_disabled);
+    let disabled =
+        around.managed_cluster.as_ref().map_or(around.inquiry.rbac_disabled, |cluster| cluster.rbac_disabled);
     disabled.then(|| {
         Finding::new(
             Reason::RbacDisabled,
@@ -61,7 +63,7 @@ pub fn rbac_disabled(view: View) -> Option<Finding> {
 pub fn endpoint_mismatch(view: View) -> Option<Finding> {
     let around = &view.snapshot.surroundings;
     let known: Vec<_> =
-        around.managed_cluster().iter().flat_map(|cluster| &cluster.hosts).chain(&around.inquiry.hosts).collect();
+        around.managed_cluster.iter().flat_map(|cluster| &cluster.hosts).chain(&around.inquiry.hosts).collect();
     let is_address = |host: &str| host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
     view.templates().find_map(|template| {
         let host = template.endpoint_host.clone()?;
@@ -79,7 +81,7 @@ pub fn endpoint_mismatch(view: View) -> Option<Finding> {
 
 pub fn managed_nap(view: View) -> Option<Finding> {
     let around = &view.snapshot.surroundings;
-    let by_arm = around.managed_cluster().and_then(|cluster| cluster.auto_provisioning);
+    let by_arm = around.managed_cluster.as_ref().and_then(|cluster| cluster.auto_provisioning);
     let has_claims = around.claims().next().is_some() || !around.inquiry.unhealthy_pools.is_empty();
     let evidence = match by_arm {
         _ if view.karpenter_found() == Some(true) => return None,

@@ -88,7 +88,7 @@ pub fn stale(view: View, plan: &Plan) -> Option<Finding> {
         ),
         Some(Wait::Token) | None => {
             Finding::new(Reason::KarpenterStale, message, "A running joinkeeper restarts it. Without one:")
-                .run(view.settings.joinkeeper("sync"))
+                .run(view.settings.sync())
         }
         Some(Wait::Terminating) => {
             Finding::new(Reason::KarpenterStale, message, "None is needed: the old pod is stopping.")
@@ -113,10 +113,15 @@ pub fn restart_blocked(view: View, plan: &Plan) -> Option<Finding> {
     let unready = a_few(view.pods().iter().filter(|pod| !pod.ready).map(|pod| pod.name.as_str()));
     let in_the_way =
         if unready.is_empty() { String::new() } else { format!(" Not ready, and so in the way: {unready}.") };
+    let remedy = if blocked.why.to_lowercase().contains("admission") {
+        "Change the policy or webhook that it names. joinkeeper's own allows the pods of the Deployment in its chart's karpenter.name. To restart it now:"
+    } else {
+        "Make the other pods ready or loosen the budget; --restart force overrides it when the token is dead. To restart it now:"
+    };
     let finding = Finding::new(
         Reason::RestartBlocked,
         format!("The eviction of {} is refused: {}.{in_the_way}", pod.name, clean(&blocked.why).trim_end_matches('.')),
-        "Make the other pods ready or loosen the budget; --restart force overrides it when the token is dead. To restart it now:",
+        remedy,
     );
     Some(finding.run(view.settings.kubectl_here(&format!("delete pod {}", quoted(&pod.name)))))
 }

@@ -2,12 +2,13 @@
 
 mod access;
 mod cluster;
+mod evidence;
 mod joins;
 mod karpenter;
 mod token;
 
 pub use access::unreachable;
-pub use joins::{Evidence, next_stuck, suspects};
+pub use evidence::{Evidence, next_stuck, suspects};
 
 use crate::plan::Plan;
 use crate::view::View;

@@ -3,7 +3,7 @@
 use super::{Finding, Reason};
 use crate::memory::Role;
 use crate::plan::Plan;
-use crate::settings::Source;
+use crate::settings::{Restart, Source};
 use crate::text::clean;
 use crate::time::{DAY, relative, stamp};
 use crate::token::Value;
@@ -38,14 +38,22 @@ pub fn rejected(view: View) -> Option<Finding> {
     let literal = view
         .templates()
         .any(|template| matches!(&template.wiring, Wiring::Literal { value: typed, .. } if *typed == value));
-    let remedy = match (literal, view.published_works()) {
-        (true, true) => "A working token is in the Secret. Make Karpenter read it, as NotWired shows.",
-        (true, false) => "Put a working token in the Secret, then make Karpenter read it, as NotWired shows. First:",
-        (false, true) => "A working token is in the Secret. A running joinkeeper restarts Karpenter; without one:",
-        (false, false) => "Publish a working token and restart Karpenter:",
-    };
-    let finding = Finding::new(Reason::TokenRejected, message, remedy);
-    Some(if literal && view.published_works() { finding } else { finding.run(view.settings.joinkeeper("sync")) })
+    let finding = |remedy| Finding::new(Reason::TokenRejected, message, remedy);
+    let sync = view.settings.sync();
+    Some(match (literal, view.published_works()) {
+        (true, true) => finding("A working token is in the Secret. Make Karpenter read it, as NotWired shows."),
+        (true, false) => {
+            finding("Put a working token in the Secret, then make Karpenter read it, as NotWired shows. First:")
+                .run(sync)
+        }
+        (false, true) if view.settings.policy.restart == Restart::Never => {
+            finding("A working token is in the Secret. Restart Karpenter, as KarpenterStale shows.")
+        }
+        (false, true) => {
+            finding("A working token is in the Secret. A running joinkeeper restarts Karpenter; without one:").run(sync)
+        }
+        (false, false) => finding("Publish a working token and restart Karpenter:").run(sync),
+    })
 }
 
 pub fn csr_forbidden(view: View) -> Option<Finding> {
@@ -99,12 +107,13 @@ pub fn none_usable(view: View, plan: &Plan) -> Option<Finding> {
         return None;
     }
     let (remedy, command) = match view.settings.policy.source {
-        Source::Aks if plan.stuck => {
-            ("Wait for AKS to issue a token, or let joinkeeper make its own:", "sync --source own")
-        }
-        _ => ("Make a token, prove it and publish it:", "sync"),
+        Source::Aks if plan.stuck => (
+            "Wait for AKS to issue a token, or let joinkeeper make its own:",
+            view.settings.sync_from(Some(Source::Own)),
+        ),
+        _ => ("Make a token, prove it and publish it:", view.settings.sync()),
     };
-    Some(Finding::new(Reason::NoUsableToken, message, remedy).run(view.settings.joinkeeper(command)))
+    Some(Finding::new(Reason::NoUsableToken, message, remedy).run(command))
 }
 
 pub fn not_approved(view: View) -> Option<Finding> {
@@ -154,5 +163,5 @@ pub fn expiring(view: View) -> Option<Finding> {
         ),
         "Clear any other finding that holds up the rotation or the restart, then:",
     );
-    Some(finding.run(view.settings.joinkeeper("sync")))
+    Some(finding.run(view.settings.sync()))
 }

@@ -10,7 +10,7 @@ use crate::time::{HOUR, Span, Time, within};
 use crate::token::Trigger;
 
 /// AKS allows 100 pools.
-const MOST_POOLS: usize = 100;
+pub const MOST_POOLS: usize = 100;
 const MOST_IMAGES: usize = 4;
 const MOST_WITNESSES: usize = 32;
 const MOST_EVENTS: usize = 8;
@@ -190,9 +190,21 @@ impl Baseline {
             }
         }
         self.lingering_since = None;
-        self.newest_node = nodes.values().map(|node| node.created).max();
-        let newest = nodes.iter().filter(|(_, node)| Some(node.created) == self.newest_node);
-        self.witnesses = newest.map(|(uid, _)| uid.clone()).take(MOST_WITNESSES).collect();
+        self.know_nodes(nodes, now);
+    }
+
+    /// Knowledge only grows, or a copy whose watch lags would undo each write of the other.
+    fn know_nodes(&mut self, nodes: &BTreeMap<String, PoolNode>, now: Time) {
+        let believable = self.newest_node.filter(|&stored| stored - now < HOUR);
+        let newest = nodes.values().map(|node| node.created).max().max(believable);
+        if std::mem::replace(&mut self.newest_node, newest) != newest {
+            self.witnesses.clear();
+        }
+        for (uid, _) in nodes.iter().filter(|(_, node)| Some(node.created) == newest) {
+            if self.witnesses.len() < MOST_WITNESSES && !self.witnesses.contains(uid) {
+                self.witnesses.push(uid.clone());
+            }
+        }
     }
 
     fn see_arm(&mut self, arm: &ManagedCluster, now: Time) {

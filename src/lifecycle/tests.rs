@@ -105,6 +105,26 @@ fn a_copy_with_an_older_reply_does_not_count_the_upgrade_again() {
 }
 
 #[test]
+fn a_copy_whose_watch_of_nodes_lags_changes_nothing() {
+    let mut watcher = Watcher::new();
+    let mut views = vec![watcher.nodes.clone()];
+    watcher.add("system", "v1");
+    views.push(watcher.nodes.clone());
+    watcher.node("v1");
+    for lagging in views {
+        assert_eq!(advance(watcher.baseline.clone(), Some(&lagging), None, false, watcher.now), watcher.baseline);
+    }
+}
+
+#[test]
+fn a_node_from_the_far_future_does_not_hide_a_later_start() {
+    let mut watcher = Watcher::new();
+    watcher.baseline.as_mut().unwrap().newest_node = Some(watcher.now + HOUR);
+    watcher.look(None, false);
+    assert_eq!(watcher.come_up_on_new_nodes(), [ClusterStart]);
+}
+
+#[test]
 fn a_start_is_one_event_in_either_order_and_the_next_is_another() {
     let mut watcher = Watcher::new();
     let power = |watcher: &mut Watcher, power| watcher.arm(power, Idle, "v1");
@@ -150,8 +170,37 @@ fn the_baseline_stays_small_and_keeps_the_last_event_of_each_kind() {
         (0..150).for_each(|pool| watcher.add(&format!("pool{:0>8}", pool + generation), &format!("{generation:0>63}")));
         watcher.look(None, false);
     }
+    let Baseline { pools, events, .. } = watcher.baseline.as_ref().unwrap();
+    assert_eq!((pools.len(), events.len(), pools["pool00000050"].images.len()), (100, 8, 4));
     let notes = Notes { baseline: watcher.baseline, ..Notes::default() };
     let stored = notes.annotations().into_iter().map(|(key, text)| (key.to_owned(), text)).collect();
     assert_eq!(Notes::read(&stored), notes, "it fits the limit of an annotation");
     assert!(EventKind::ALL.iter().all(|&kind| notes.baseline.as_ref().unwrap().last(kind).is_some()));
+}
+
+#[test]
+fn pools_that_are_gone_make_room_for_one_that_arm_shows() {
+    let mut watcher = Watcher::new();
+    (0..100).for_each(|pool| watcher.add(&format!("pool{pool}"), "v1"));
+    watcher.look(None, false);
+    watcher.nodes.clear();
+    let mut reply = watcher.reply(Power::Running, UpgradingImage, "v1");
+    reply.pools[0].name = "new".into();
+    assert_eq!(watcher.look(Some(&reply), false), [NodeImageUpgrade]);
+    assert_eq!(watcher.baseline.unwrap().pools.len(), 1);
+}
+
+#[test]
+fn a_pool_with_more_images_than_are_kept_is_one_event_and_not_one_a_look() {
+    let mut watcher = Watcher::new();
+    for image in ["v2", "v3", "v4", "v5", "v6"] {
+        assert_eq!((watcher.node(image), watcher.look(None, false)), (vec![NodeImageUpgrade], vec![]));
+    }
+}
+
+#[test]
+fn a_reply_from_the_far_future_does_not_silence_arm() {
+    let mut watcher = Watcher::new();
+    watcher.baseline.as_mut().unwrap().arm_at = Some(watcher.now + HOUR * 2);
+    assert_eq!(watcher.pool(UpgradingImage, "v1"), [NodeImageUpgrade]);
 }

@@ -1,38 +1,38 @@
 //! The loop that `run`, `sync` and `rotate` share: a pass, a report, and a wait for the next reason to look.
 
+mod description;
 mod health;
+mod inquirer;
 mod metrics;
 mod pace;
 mod report;
 mod server;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
-use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
-pub use report::{Reporter, describe};
+pub use description::describe;
+pub use inquirer::topics;
+pub use report::Reporter;
 pub use server::serve;
 
 use crate::azure::Azure;
-use crate::cluster::{Freshness, Topics, Watches};
+use crate::cluster::{Freshness, Watches};
 use crate::failure::Kind;
 use crate::findings::{self, Evidence, Finding};
 use crate::memory::Role;
 use crate::reconcile::{Pass, Reconciler};
 use crate::snapshot::Surroundings;
 use crate::time::Time;
-use crate::token::Owner;
 use crate::view::View;
+use inquirer::Inquirer;
 use pace::Pace;
 
 /// An outage costs one request a try, so its end can be noticed soon.
 const LONGEST_OUTAGE_PAUSE: Duration = Duration::from_secs(10);
-/// Facts about the cluster are read once in this many rechecks.
-const RECHECKS_PER_INQUIRY: u32 = 10;
 
 pub struct Operator {
     pub reconciler: Reconciler,
@@ -48,13 +48,7 @@ pub struct Operator {
     surroundings: watch::Receiver<Surroundings>,
     urgent_pace: Pace,
     casual_pace: Pace,
-    inquiry: Option<Inquiring>,
-}
-
-struct Inquiring {
-    task: JoinHandle<()>,
-    began: Instant,
-    suspects: BTreeSet<String>,
+    inquirer: Inquirer,
 }
 
 impl Operator {
@@ -85,7 +79,7 @@ impl Operator {
             surroundings: surroundings.subscribe(),
             urgent_pace: Pace::new(30, Duration::from_millis(500)),
             casual_pace: Pace::new(5, Duration::from_secs(2)),
-            inquiry: None,
+            inquirer: Inquirer::default(),
         }
     }
 
@@ -109,7 +103,7 @@ impl Operator {
         let wake = [pass.plan.wake, findings::next_stuck(view)].into_iter().flatten().min();
         let topics = (view.memory.role == Role::Operator).then(|| topics(view));
 
-        let inquiry = topics.and_then(|topics| self.inquire(topics));
+        let inquiry = topics.and_then(|topics| self.inquirer.ask(&self.reconciler, topics, self.recheck));
         // A cached list that offers no token is not believed for long.
         let doubt =
             (pass.plan.stuck && self.freshness == Freshness::Quick).then(|| Instant::now() + Duration::from_secs(1));
@@ -149,40 +143,5 @@ impl Operator {
         let outage = pass.snapshot.target.is_err() && failure.kind != Kind::Forbidden;
         let pause = (self.failing_since.get_or_insert_with(Instant::now).elapsed() / 2).max(Duration::from_millis(250));
         Some(Instant::now() + if outage { pause.min(LONGEST_OUTAGE_PAUSE) } else { pause })
-    }
-
-    /// Starts an inquiry beside the loop if one is due. Otherwise says when one will be.
-    fn inquire(&mut self, topics: Topics) -> Option<Instant> {
-        let suspects: BTreeSet<_> = topics.suspects.iter().map(|claim| claim.name.clone()).collect();
-        if let Some(last) = &self.inquiry {
-            let troubled = !suspects.is_empty() || !self.surroundings.borrow().inquiry.failures.is_empty();
-            let pause = match troubled {
-                _ if !suspects.is_subset(&last.suspects) => self.recheck / 6,
-                true => self.recheck,
-                false => self.recheck * RECHECKS_PER_INQUIRY,
-            };
-            if !last.task.is_finished() {
-                return troubled.then(|| Instant::now() + self.recheck / 6);
-            }
-            if last.began.elapsed() < pause {
-                return troubled.then(|| last.began + pause);
-            }
-        }
-        let (cluster, surroundings) = (self.reconciler.cluster.clone(), self.reconciler.surroundings.clone());
-        let task = tokio::spawn(async move {
-            let inquiry = Arc::new(cluster.inquire(&topics).await);
-            surroundings.send_if_modified(|around| std::mem::replace(&mut around.inquiry, inquiry.clone()) != inquiry);
-        });
-        self.inquiry = Some(Inquiring { task, began: Instant::now(), suspects });
-        None
-    }
-}
-
-pub fn topics(view: View) -> Topics {
-    Topics {
-        suspects: findings::suspects(view),
-        no_cluster_token: view.snapshot.tokens.is_ok()
-            && !view.tokens().any(|secret| matches!(secret.owner, Owner::Cluster)),
-        node_pools: view.memory.role == Role::Status,
     }
 }

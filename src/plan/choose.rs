@@ -60,7 +60,7 @@ pub fn choose(view: View<'_>) -> Decision<'_> {
     }
     match view.settings.policy.source {
         Source::Aks => cluster_token(view).into(),
-        Source::Auto if !matches!(view.memory.role, Role::Rotate { .. }) => either(view),
+        Source::Auto if may_fall_back(view) => either(view),
         Source::Auto | Source::Own => {
             let Decision { choice, own_unavailable } = own_token(view);
             Decision { choice, own_unavailable: own_unavailable.filter(|_| choice == Choice::Stuck) }
@@ -74,13 +74,19 @@ fn defers(view: View) -> bool {
     let Some(secret) = view.published_secret() else { return false };
     let source = view.settings.policy.source;
     let rotates_it = secret.origin().is_some() && source != Source::Aks;
-    if rotates_it || expires_soon(view, secret) || matches!(view.memory.role, Role::Rotate { .. }) {
+    if rotates_it || expires_soon(view, secret) {
         return false;
     }
     let notes = &view.memory.notes;
     let contested = notes.history.overwrites.len() + usize::from(view.overwritten()) >= STRIKES
         && view.record().is_none_or(|record| record.trigger.is_none());
-    contested || view.overruled()
+    (contested && !matches!(view.memory.role, Role::Rotate { .. })) || view.overruled()
+}
+
+/// Not for `rotate`, and not away from a sound own token when overruled: the other copy would mint the next.
+fn may_fall_back(view: View) -> bool {
+    let sound_own = view.published_own().is_some_and(|own| !expires_soon(view, own) && !view.judge(own).is_dead());
+    !(matches!(view.memory.role, Role::Rotate { .. }) || (view.overruled() && sound_own))
 }
 
 fn either(view: View<'_>) -> Decision<'_> {
@@ -102,7 +108,7 @@ fn either(view: View<'_>) -> Decision<'_> {
 /// The choice under `own`, and why `auto` should prefer the cluster's token, if it should.
 fn own_token(view: View<'_>) -> Decision<'_> {
     let published = view.published_verdict();
-    let own = view.published_secret().filter(|secret| secret.origin().is_some());
+    let own = view.published_own();
     if let (Some(_), Some(Verdict::Untried(token))) = (own, published) {
         return Choice::Prove(token).into();
     }

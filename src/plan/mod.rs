@@ -161,7 +161,7 @@ fn write(view: View, plan: &mut Plan) {
     }
     plan.actions.extend(restart);
     retire::retire(view, plan);
-    if let Some(secret) = view.published_secret().filter(|secret| secret.origin().is_some()) {
+    if let Some(secret) = view.published_own() {
         plan.wake_at(secret.due(), view.now);
     }
     plan.history = notes.history;

@@ -59,12 +59,13 @@ fn baseline(view: View) -> Option<Baseline> {
     let mut baseline = lifecycle::advance(
         known,
         around.nodes.as_deref().ok(),
-        around.managed_cluster(),
+        // An old answer is no sighting of an upgrade or a start.
+        around.managed_cluster.as_deref().filter(|_| around.azure_failure.is_none()),
         view.memory.coming_up,
         view.now,
     )?;
 
-    let own = view.published_secret().filter(|secret| secret.origin().is_some());
+    let own = view.published_own();
     let event = baseline.events_after(seen).map(|event| event.kind).find(|kind| view.settings.rotate_on.contains(kind));
     // A rotation that is still under way, or was made on coming up, serves this event as well.
     let shared = view.record().is_some_and(|record| {

@@ -4,7 +4,7 @@ use chrono::SubsecRound;
 
 use super::{Action, Plan};
 use crate::settings::Source;
-use crate::time::{SECOND, Span, after};
+use crate::time::{MINUTE, SECOND, Span, after, within};
 use crate::token::TokenSecret;
 use crate::view::View;
 use crate::wiring::Wiring;
@@ -50,10 +50,13 @@ pub fn retire(view: View, plan: &mut Plan) {
 
 /// A spare is kept and tried again: retiring it would only lead to minting another.
 fn may_yet_be_published(view: View, secret: &TokenSecret) -> bool {
-    let published_own = view.published_secret().is_some_and(|published| published.origin().is_some());
+    let published_own = view.published_own().is_some();
     let successor = secret.origin().and_then(|origin| origin.replaces.as_deref()) == view.published_id();
     let replaced = view.record().is_some_and(|record| record.replaced.iter().any(|tag| tag.id == secret.id));
-    let awaited = if published_own { successor } else { view.settings.policy.source != Source::Aks && !replaced };
+    // Under `aks` too, another copy may be minting: one that has overruled this one, or is about to.
+    let minting =
+        view.settings.policy.source != Source::Aks || view.overruled() || within(MINUTE, secret.created, view.now);
+    let awaited = if published_own { successor } else { minting && !replaced };
     awaited && secret.due() > view.now
 }
 

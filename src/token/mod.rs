@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use secret::{Flaw, Origin, Owner, TokenSecret, is_group};
 pub use trigger::Trigger;
 
-use crate::text::REDACTED;
+use crate::text::{REDACTED, checksum};
 
 /// Own ids sort last, because Karpenter's stock install takes the first token in the list.
 pub const OWN_PREFIX: &str = "zz";
@@ -51,9 +51,8 @@ impl Token {
 
     fn new(id: &str, secret: &str) -> Self {
         // 32 bits of a hash: enough to notice a change, and no help in finding 82 random bits.
-        let hash = ring::digest::digest(&ring::digest::SHA256, format!("{id}.{secret}").as_bytes());
-        let check = hash.as_ref()[..4].iter().fold(0_u32, |check, &byte| check << 8 | u32::from(byte));
-        Self { tag: Tag { id: id.to_owned(), check: format!("{check:08x}") }, secret: secret.to_owned() }
+        let check = checksum(&format!("{id}.{secret}"), 4);
+        Self { tag: Tag { id: id.to_owned(), check }, secret: secret.to_owned() }
     }
 
     pub fn id(&self) -> &str {
@@ -151,6 +150,12 @@ mod tests {
             let printed = format!("{token:?} {:?}", token.tag());
             prop_assert!(!printed.contains(token.expose_secret_half()));
         }
+    }
+
+    /// Stored records hold tags, so this must never change.
+    #[test]
+    fn a_tag_has_the_start_of_the_token_s_sha_256() {
+        assert_eq!(Token::parse(b"abcdef.0123456789abcdef").unwrap().tag.check, "a4b8b245");
     }
 
     #[test]

@@ -128,6 +128,19 @@ fn an_error_from_arm_is_named_with_its_remedy() {
 }
 
 #[test]
+fn what_only_arm_showed_does_not_clear_while_it_cannot_be_asked() {
+    let (world, azure) = with_azure();
+    let (operator, _) = world.protected(&[]);
+    azure.show(|cluster| cluster["networkProfile"]["networkPolicy"] = "calico".into());
+    operator.await_findings(&["UnsupportedNetwork"]);
+    azure.state().arm_fault = Some(reply(503, "", ""));
+    operator.await_findings(&["AzureUnavailable", "UnsupportedNetwork"]);
+    azure.state().cluster["networkProfile"]["networkPolicy"] = "cilium".into();
+    azure.state().arm_fault = None;
+    operator.await_findings(&[]);
+}
+
+#[test]
 fn a_reply_from_arm_that_makes_no_sense_is_no_event() {
     survives(
         false,

@@ -81,8 +81,12 @@ fn a_port_in_use_ends_run_before_any_write() {
 }
 
 #[test]
-fn a_namespace_that_does_not_exist_is_named() {
-    world().as_admin(&["sync", "-n", "karpneter"]).exits(3).says("namespaces \"karpneter\" not found");
+fn a_namespace_that_does_not_exist_is_named_before_a_token_is_minted() {
+    let world = world();
+    for command in ["sync", "rotate"] {
+        world.as_admin(&[command, "-n", "karpneter"]).exits(3).says("namespace karpneter does not exist");
+    }
+    assert_eq!(world.writes(), 0);
 }
 
 #[test]

@@ -30,6 +30,16 @@ fn status_leads_with_the_verdict_ends_with_the_next_step_and_writes_nothing() {
 }
 
 #[test]
+fn status_does_not_blame_a_karpenter_that_holds_a_working_token_for_a_dead_one_in_the_secret() {
+    let world = world();
+    world.start_karpenter(Karpenter::literal(&world.add_token()));
+    world.overwrite(&harness::aks::random_token());
+    let screen = world.cli(&["status", "--source", "aks"]).exits(1).says("TokenRejected").stdout;
+    assert!(screen.starts_with("Karpenter holds a token that works, but"), "{screen}");
+    assert!(screen.ends_with("Next: joinkeeper sync --source aks\n"), "{screen}");
+}
+
+#[test]
 fn status_in_json_names_the_published_token() {
     let world = world();
     let (_operator, own) = world.protected(&[]);
@@ -118,7 +128,7 @@ fn revoke_deletes_every_other_own_token_and_does_not_wait_for_launches() {
 fn sync_does_not_wait_for_what_cannot_be_done_now() {
     let world = world();
     world.cli(&["sync", "--source", "aks"]).exits(1).says("NoUsableToken");
-    world.cli(&["sync"]).exits(0);
+    world.cli(&["sync"]).exits(0).says("It expires in 29d23h");
     world.cli(&["sync", "--source", "aks"]).exits(0).says("still joinkeeper's own token, because AKS has none");
     world.api.delete(harness::aks::SECRETS);
     let aks = world.add_token();

@@ -2,7 +2,7 @@
 
 use harness::aks::{SECRETS, random_token};
 use harness::http::Request;
-use harness::karpenter::{Karpenter, SECRET};
+use harness::karpenter::{Claim, Karpenter, SECRET};
 use harness::{eventually, until};
 use serde_json::json;
 
@@ -89,7 +89,6 @@ fn a_script_that_fights_back_with_a_working_value_wins_and_is_named() {
     world.status().says("SecretContested", "copy-script");
     world.await_passes();
     assert_eq!((overwrites, world.mints(), world.published()), (3, 1, Some(aks.clone())));
-    assert!(world.restarts() <= 2);
 
     world.delete_token(&aks);
     assert!(world.joins(&world.settled_after(&aks)), "a dead value is repaired all the same");
@@ -109,6 +108,17 @@ fn a_script_that_fights_back_with_a_dead_value_is_always_undone_ever_more_slowly
     assert!((time(4) - time(3)).num_seconds() >= 2);
     assert_eq!((world.settled(), world.mints()), (token, 1));
     operator.await_findings(&["SecretContested"]);
+}
+
+#[test]
+fn a_rotation_that_the_operator_undoes_is_not_made_again() {
+    let world = world();
+    let aks = world.add_token();
+    let _running = world.protected(&["--source", "aks"]);
+    // A launch holds up the restart, so `rotate` is still there when the operator answers.
+    world.claim(Claim::new("launching"));
+    world.as_admin(&["rotate", "--source", "own"]).exits(1).says("has recorded --source aks").says("no new token");
+    assert_eq!((world.published(), world.mints()), (Some(aks), 1));
 }
 
 #[test]

@@ -122,8 +122,9 @@ fn a_planned_restart_waits_no_longer_than_the_max_delay() {
     world.claim(Claim::new("never-registers"));
     world.overwrite(&world.add_token());
     world.start_karpenter(Karpenter::wired());
-    let operator = world.run(&["--max-restart-delay", "2s"]);
+    let (began, operator) = (std::time::Instant::now(), world.run(&["--max-restart-delay", "4s"]));
     until("the pod is evicted", || world.restarts() == 1);
+    assert!(began.elapsed().as_secs() >= 3, "it did not wait");
     assert!(world.settled().starts_with("zz") && operator.reported("KarpenterStale").is_some());
 }
 
@@ -151,6 +152,8 @@ fn restart_never_leaves_the_pod_to_another_tool() {
     let (operator, old) = world.protected(&["--restart", "never"]);
     world.delete_token(&old);
     operator.await_findings(&["KarpenterStale", "TokenRejected"]);
+    let restart = format!("kubectl -n kube-system delete pod '{}'", world.kubelet().running()[0].pod);
+    until("status gives the restart as the next step", || world.status().json["next"] == restart);
     world.api.delete("/api/v1/namespaces/kube-system/pods");
     world.settled_after(&old);
     operator.await_findings(&[]);

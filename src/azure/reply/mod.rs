@@ -6,11 +6,10 @@ use azure_mgmt_containerservice::models::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::lifecycle::MOST_POOLS;
 use crate::snapshot::{Activity, AgentPool, ManagedCluster, Power};
 use crate::text::host_of;
 use crate::time::Time;
-
-const MOST_POOLS: usize = 100;
 
 /// `None` if the body is not a managed cluster. A part that cannot be read is unknown, and the rest still counts.
 pub fn managed_cluster(body: &[u8], asked_at: Time) -> Option<ManagedCluster> {

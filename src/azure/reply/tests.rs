@@ -31,8 +31,9 @@ fn power_needs_both_states_in_any_letter_case() {
 
 /// Real replies, from the test recordings of Azure/azure-cli-extensions.
 #[test]
+#[ignore = "the recordings are not kept in this project"]
 fn recorded_replies_are_read_rightly() {
-    let Some(folder) = harness::outside_data("arm") else { return };
+    let folder = harness::outside_data("arm").expect("HARNESS_OUTSIDE_DATA is set");
     let body = |name: &str| std::fs::read(folder.join(format!("{name}.json"))).unwrap();
     let mut seen = 1;
     assert!(error(&body("error-404-resource-not-found")).starts_with("ResourceNotFound: "));

@@ -4,24 +4,30 @@
 mod model;
 
 use std::collections::BTreeSet;
+use std::panic::catch_unwind;
+use std::sync::Mutex;
+use std::thread;
 
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{Rng, SeedableRng};
 
 use super::{Action, plan};
-use crate::failure::Kind;
+use crate::failure::{Kind, Read};
 use crate::fixtures;
 use crate::memory::{Answer, Memory, Role};
 use crate::record::Notes;
 use crate::settings::{Restart, Settings, Source};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Inventory, PoolNode, Snapshot};
 use crate::time::{DAY, HOUR, MINUTE, SECOND};
 use crate::token::{Trigger, Value};
 use crate::view::View;
 use model::{Model, failure};
 
 const STEPS: usize = 60;
+const SOURCES: [Source; 3] = [Source::Auto, Source::Own, Source::Aks];
+/// For each thread.
+const MOST_FAILURES: usize = 5;
 
 /// One process. The world moves on between its look and its write.
 struct Process {
@@ -29,11 +35,19 @@ struct Process {
     settings: Settings,
     intent: Option<(Snapshot, Action)>,
     in_pass: bool,
+    /// What its watch of Nodes last delivered, if that has gone silent.
+    frozen_nodes: Option<Read<Inventory<PoolNode>>>,
 }
 
 impl Process {
     fn start(settings: &Settings, role: Role, model: &Model) -> Self {
-        Self { memory: Memory::new(role, model.now), settings: settings.clone(), intent: None, in_pass: false }
+        Self {
+            memory: Memory::new(role, model.now),
+            settings: settings.clone(),
+            intent: None,
+            in_pass: false,
+            frozen_nodes: None,
+        }
     }
 
     fn step(&mut self, model: &mut Model, rng: &mut SmallRng, faulty: bool) {
@@ -60,8 +74,9 @@ impl Process {
         seen.target = seen.target.and_then(|target| if no_target { Err(unavailable.clone()) } else { Ok(target) });
         seen.tokens = seen.tokens.and_then(|tokens| if no_tokens { Err(unavailable.clone()) } else { Ok(tokens) });
         seen.pods = seen.pods.and_then(|pods| if no_pods { Err(unavailable.clone()) } else { Ok(pods) });
+        seen.surroundings.nodes = self.frozen_nodes.clone().unwrap_or(seen.surroundings.nodes);
         self.memory.saw(&seen, &self.settings.policy, model.now);
-        loop {
+        for _ in 0..fixtures::MOST_PROOFS {
             let mut plan =
                 plan(View { snapshot: &seen, memory: &self.memory, settings: &self.settings, now: model.now });
             match plan.actions.drain(..).next() {
@@ -81,6 +96,7 @@ impl Process {
                 }
             }
         }
+        panic!("the plan asks for proof without end");
     }
 
     /// What must hold of a decision, at the moment of the look that it rests on.
@@ -138,7 +154,7 @@ fn disturb(model: &mut Model, rng: &mut SmallRng) {
         6 => model.change_target(|target| target.paused = !target.paused && rng.random()),
         7 => model.launching ^= true,
         8 => model.budget_blocks ^= true,
-        9 => model.image += 1,
+        9 => (model.image, model.node_created) = (model.image + usize::from(rng.random::<bool>()), model.now),
         10 => model.refuses_until = model.now + SECOND * rng.random_range(1..40),
         11 => {
             // A container that restarts reads the Secret again.
@@ -154,7 +170,7 @@ fn history(seed: u64) {
     let mut model = Model::new(rng.random_range(1..=2));
     model.add_cluster_token();
     let mut settings = fixtures::settings();
-    settings.policy.source = *[Source::Auto, Source::Own, Source::Aks].choose(rng).unwrap();
+    settings.policy.source = *SOURCES.choose(rng).unwrap();
     settings.policy.restart = *[Restart::Evict, Restart::Force].choose(rng).unwrap();
     let mut processes: Vec<_> =
         (0..rng.random_range(1..=2)).map(|_| Process::start(&settings, Role::Operator, &model)).collect();
@@ -163,12 +179,19 @@ fn history(seed: u64) {
         model.now += SECOND / 3;
         let process = processes.iter_mut().choose(rng).unwrap();
         match rng.random_range(0..24) {
-            0 => *process = Process::start(&settings, Role::Operator, &model),
+            0 => {
+                // A rolling upgrade: the other copy keeps the settings that it has.
+                if rng.random_ratio(1, 4) {
+                    settings.policy.source = *SOURCES.choose(rng).unwrap();
+                }
+                *process = Process::start(&settings, Role::Operator, &model);
+            }
             1 if settings.policy.source != Source::Aks => {
                 let earlier: BTreeSet<_> = model.tokens.keys().cloned().collect();
                 *process = Process::start(&settings, Role::Rotate { revoke: rng.random(), earlier }, &model);
             }
             1..=4 => disturb(&mut model, rng),
+            5 if rng.random_ratio(1, 4) => process.frozen_nodes = Some(model.snapshot().surroundings.nodes),
             5..=7 => model.run_controllers(),
             _ => {
                 process.step(&mut model, rng, true);
@@ -212,7 +235,18 @@ fn history(seed: u64) {
 fn the_promises_hold_through_random_faults() {
     let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..2000".to_owned());
     let (first, end) = seeds.split_once("..").expect("SIMULATION_SEEDS is like 0..1000000");
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        assert!(std::panic::catch_unwind(|| history(seed)).is_ok(), "the history of seed {seed} broke a promise");
-    }
+    let seeds = Mutex::new(first.parse::<u64>().unwrap()..end.parse().unwrap());
+    let next = || seeds.lock().unwrap().next();
+    let broken = Mutex::new(BTreeSet::new());
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| {
+                let failing = std::iter::from_fn(next).filter(|&seed| catch_unwind(|| history(seed)).is_err());
+                let failing: Vec<_> = failing.take(MOST_FAILURES).collect();
+                broken.lock().unwrap().extend(failing);
+            });
+        }
+    });
+    let broken = broken.into_inner().unwrap();
+    assert!(broken.is_empty(), "the histories of these seeds broke a promise: {broken:?}");
 }

@@ -26,7 +26,9 @@ pub struct Model {
     pub budget_blocks: bool,
     /// Until then the API server refuses valid tokens.
     pub refuses_until: Time,
+    /// Of the one pool Node.
     pub image: usize,
+    pub node_created: Time,
     /// When each token was last held by a pod.
     pub last_held: BTreeMap<String, Time>,
     pub ever_minted: BTreeSet<String>,
@@ -89,7 +91,7 @@ impl Model {
 
     pub fn snapshot(&self) -> Snapshot {
         let claims = self.launching.then(|| (String::new(), fixtures::claim("claim", self.now, Progress::Launching)));
-        let node = PoolNode { pool: "system".into(), image: self.image.to_string(), created: START };
+        let node = PoolNode { pool: "system".into(), image: self.image.to_string(), created: self.node_created };
         Snapshot {
             target: Ok(self.target.clone()),
             tokens: Ok(self.tokens.clone()),
@@ -102,9 +104,8 @@ impl Model {
             leader: None,
             surroundings: Surroundings {
                 claims: Ok(Arc::new(claims.into_iter().collect())),
-                nodes: Ok(Arc::new(BTreeMap::from([(self.image.to_string(), node)]))),
-                azure: None,
-                inquiry: Arc::default(),
+                nodes: Ok(Arc::new(BTreeMap::from([(self.node_created.timestamp_micros().to_string(), node)]))),
+                ..Surroundings::default()
             },
         }
     }

@@ -62,6 +62,5 @@ pub fn project(path: &str) -> PathBuf {
 
 /// Other projects' files that are not kept in this one, if this machine has them. See `docs/development.md`.
 pub fn outside_data(path: &str) -> Option<PathBuf> {
-    let root = std::env::var_os("HARNESS_OUTSIDE_DATA").map_or_else(|| project("../shared/data"), PathBuf::from);
-    Some(root.join(path)).filter(|path| path.exists())
+    Some(Path::new(&std::env::var_os("HARNESS_OUTSIDE_DATA")?).join(path))
 }

@@ -1,0 +1,147 @@
+mod reasons;
+
+use std::sync::Arc;
+
+use proptest::prelude::*;
+
+use crate::findings::Reason::{
+    ClaimsDoomed, JoinsStuck, KarpenterStale, LaunchFailed, NotWired, TokenExpiring, TokenRejected,
+};
+use crate::findings::{Reason, Severity, next_stuck, suspects};
+use crate::fixtures::{START, Scene, claim, pod, seeded, value};
+use crate::snapshot::{Claim, Inquiry, Progress, Stage};
+use crate::text::host_of;
+use crate::time::{DAY, HOUR, MINUTE, SECOND, Time};
+use crate::wiring::Wiring;
+
+fn launched(name: &str, at: Time) -> Claim {
+    claim(name, at, Progress::Launched { at, provider_id: String::new() })
+}
+
+/// The findings once every suspect has been looked into.
+fn inquired(scene: &mut Scene) -> Vec<Reason> {
+    scene.plan();
+    let stages = suspects(scene.view()).into_iter().map(|claim| (claim.name, Stage::NoCsr)).collect();
+    scene.snapshot.surroundings.inquiry = Arc::new(Inquiry { stages, ..Inquiry::default() });
+    scene.reasons()
+}
+
+#[test]
+fn errors_come_first() {
+    assert!(Reason::ALL.is_sorted_by_key(|reason| reason.severity()));
+    assert_eq!(Reason::ALL.iter().filter(|reason| reason.severity() == Severity::Error).count(), 7);
+}
+
+#[test]
+fn a_token_is_expiring_in_the_last_quarter_of_its_life_or_its_last_week() {
+    for (life, warning) in [(DAY * 8, DAY * 2), (DAY * 365, DAY * 7), (HOUR * 3, HOUR)] {
+        let mut scene = Scene::holding("zzaaaa");
+        scene.add("zzaaaa").expires = Some(START + life);
+        scene.now = START + life - warning - SECOND;
+        assert_eq!(scene.reasons(), []);
+        scene.now += SECOND;
+        assert_eq!(scene.reasons(), [TokenExpiring]);
+    }
+}
+
+#[test]
+fn a_stuck_join_is_remembered_for_half_an_hour_after_its_claim() {
+    let mut scene = Scene::holding("zzaaaa");
+    scene.set_claims([launched("vm", START)]);
+    assert_eq!((inquired(&mut scene), next_stuck(scene.view())), (vec![], Some(START + MINUTE * 5)));
+    scene.now += MINUTE * 5;
+    assert_eq!((inquired(&mut scene), next_stuck(scene.view())), (vec![JoinsStuck], None));
+    scene.set_claims([claim("earlier", START, Progress::Registered { at: scene.now })]);
+    scene.now += MINUTE * 30 - SECOND;
+    assert_eq!(inquired(&mut scene), [JoinsStuck]);
+    scene.now += SECOND;
+    assert_eq!(inquired(&mut scene), []);
+}
+
+#[test]
+fn a_shortage_is_a_fault_the_third_time_or_once_it_has_lasted() {
+    let short = |name: &str| {
+        claim(name, START, Progress::LaunchFailed { code: "SKUNotAvailable".into(), message: String::new() })
+    };
+    let mut scene = Scene::holding("zzaaaa");
+    for (name, expected) in [("first", vec![]), ("second", vec![]), ("third", vec![LaunchFailed])] {
+        scene.set_claims([short(name)]);
+        assert_eq!(scene.reasons(), expected);
+    }
+    let mut scene = Scene::holding("zzaaaa");
+    scene.set_claims([short("only")]);
+    scene.now += MINUTE * 5;
+    assert_eq!(scene.reasons(), [LaunchFailed]);
+}
+
+#[test]
+fn only_claims_made_while_the_dead_token_was_held_are_doomed() {
+    let mut scene = Scene::holding("zzaaaa");
+    scene.add("aaaaaa");
+    scene.delete("zzaaaa");
+    scene.set_claims([launched("before", START - SECOND)]);
+    assert_eq!(inquired(&mut scene), [TokenRejected]);
+    scene.set_claims([launched("during", START)]);
+    assert_eq!(inquired(&mut scene), [TokenRejected, ClaimsDoomed]);
+    let stages = [("during".to_owned(), Stage::Issued)].into();
+    scene.snapshot.surroundings.inquiry = Arc::new(Inquiry { stages, ..Inquiry::default() });
+    assert_eq!(scene.reasons(), [TokenRejected], "a VM with a certificate needs no token");
+    inquired(&mut scene);
+    scene.set_claims([]);
+    scene.now += MINUTE;
+    assert_eq!(inquired(&mut scene), [TokenRejected, ClaimsDoomed], "it outlives the claim while the token is held");
+
+    // The repair is noticed late, and dated by the new pod.
+    let mut scene = Scene::rotated("aaaaaa", "zzbbbb");
+    scene.delete("aaaaaa");
+    assert_eq!((scene.reasons(), scene.plan().history.holds_dead), (vec![TokenRejected, KarpenterStale], true));
+    scene.target().notes.history.holds_dead = true;
+    *scene.pods() = vec![pod("fresh", START + MINUTE)];
+    scene.now += MINUTE * 3;
+    scene.target().notes.history = scene.plan().history;
+    scene.set_claims([launched("before", START + MINUTE - SECOND)]);
+    assert_eq!(inquired(&mut scene), [ClaimsDoomed]);
+    scene.set_claims([launched("after", START + MINUTE)]);
+    assert_eq!(inquired(&mut scene), []);
+}
+
+#[test]
+fn the_template_decides_whether_karpenter_is_wired_and_the_pod_whether_it_has_drift() {
+    let literal = Wiring::Literal { value: value("aaaaaa"), in_flag: false };
+    let mut scene = Scene::holding("zzaaaa");
+    scene.add("aaaaaa");
+    assert!(!scene.view().has_drift());
+    scene.pods()[0].template.wiring = literal.clone();
+    assert_eq!((scene.reasons(), scene.view().has_drift()), (vec![], true));
+    scene.snapshot.deployments.as_mut().unwrap()[0].template.wiring = literal;
+    assert_eq!(scene.reasons(), [NotWired]);
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_host_is_the_same_however_its_endpoint_is_written(host in "[a-z0-9]{1,9}(\\.[a-z]{1,5}){1,3}", port in "(:443)?", junk in ".{0,30}") {
+        for endpoint in [format!("https://{host}{port}"), format!("https://{}.{port}/", host.to_uppercase()), format!("{host}{port}")] {
+            prop_assert_eq!(host_of(&endpoint), Some(host.clone()));
+        }
+        prop_assert!(host_of(&junk).is_none_or(|host| host == crate::text::clean(&host)));
+    }
+}
+
+#[test]
+fn the_expiry_of_a_retired_token_explains_no_failed_join() {
+    let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
+    *scene.pods() = vec![pod("fresh", START)];
+    scene.delete("zzaaaa");
+    let pool = crate::snapshot::UnhealthyPool {
+        name: "default".into(),
+        since: START,
+        launch_failed: false,
+        message: String::new(),
+    };
+    scene.snapshot.surroundings.inquiry = Arc::new(Inquiry { unhealthy_pools: vec![pool], ..Inquiry::default() });
+    assert_eq!(scene.reasons(), []);
+    scene.now += HOUR;
+    assert_eq!(scene.reasons(), [JoinsStuck]);
+}

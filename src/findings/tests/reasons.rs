@@ -1,0 +1,213 @@
+//! One change to a healthy cluster gives exactly these reasons, and the first says these words.
+
+use std::sync::Arc;
+
+use super::launched;
+use crate::failure::{Failure, Kind};
+use crate::findings::{
+    Finding,
+    Reason::{self, *},
+};
+use crate::fixtures::{START, Scene, claim, pod, value};
+use crate::memory::{Answer, Job, PATIENCE, Role};
+use crate::record::Blocked;
+use crate::settings::{Restart, Source};
+use crate::snapshot::{Inquiry, MIXED_BACKEND_POOL, ManagedCluster, Progress, Stage, UnhealthyPool};
+use crate::time::{DAY, HOUR, MINUTE, SECOND};
+use crate::wiring::{Template, Wiring};
+
+type Case = (fn(&mut Scene), &'static [Reason], &'static str);
+
+#[track_caller]
+fn check(start: fn() -> Scene, cases: &[Case]) {
+    for (number, (change, reasons, words)) in cases.iter().enumerate() {
+        let mut scene = start();
+        change(&mut scene);
+        let findings = scene.findings();
+        let first = findings.first().map(|first: &Finding| format!("{} {}", first.message, first.advice()));
+        let found: Vec<_> = findings.iter().map(|finding| finding.reason).collect();
+        assert!(found == *reasons && first.unwrap_or_default().contains(words), "case {number}: {findings:#?}");
+    }
+}
+
+fn healthy() -> Scene {
+    Scene::holding("zzaaaa")
+}
+
+fn failure(kind: Kind) -> Failure {
+    Failure::new(kind, "do this", "no")
+}
+
+fn lasting(scene: &mut Scene, id: &str, answer: &Answer) {
+    scene.answer(id, answer.clone());
+    scene.now += PATIENCE;
+    scene.answer(id, answer.clone());
+}
+
+fn set_templates(scene: &mut Scene, change: impl Fn(&mut Template)) {
+    change(&mut scene.pods()[0].template);
+    change(&mut scene.snapshot.deployments.as_mut().unwrap()[0].template);
+}
+
+fn type_in(scene: &mut Scene, id: &str, in_flag: bool) {
+    set_templates(scene, |template| template.wiring = Wiring::Literal { value: value(id), in_flag });
+}
+
+fn remove_karpenter(scene: &mut Scene) {
+    (scene.snapshot.pods, scene.snapshot.deployments) = (Ok(Vec::new()), Ok(Vec::new()));
+}
+
+fn arm(scene: &mut Scene) -> &mut ManagedCluster {
+    Arc::make_mut(scene.snapshot.surroundings.managed_cluster.get_or_insert_default())
+}
+
+fn inquiry(scene: &mut Scene) -> &mut Inquiry {
+    Arc::make_mut(&mut scene.snapshot.surroundings.inquiry)
+}
+
+#[test]
+#[rustfmt::skip]
+fn of_tokens() {
+    check(healthy, &[
+        (|s| s.delete("zzaaaa"), &[TokenRejected, NoUsableToken], "holds token zzaaaa, and it no longer exists"),
+        (|s| { s.delete("zzaaaa"); s.record().seal = None; s.record().unidentified = true; s.pods().clear() }, &[TokenRejected, NoUsableToken], "Secret kube-system/target has"),
+        (|s| { s.delete("zzaaaa"); s.target().notes.record = None; s.add("aaaaaa"); }, &[TokenRejected, KarpenterStale], "Karpenter may hold"),
+        (|s| type_in(s, "absent", false), &[TokenRejected, NotWired], "Make Karpenter read it"),
+        (|s| s.answer("zzaaaa", Answer::CsrForbidden), &[], ""),
+        (|s| { s.answer("zzaaaa", Answer::CsrForbidden); s.memory.role = Role::Status }, &[CsrForbidden], "token zzaaaa"),
+        (|s| { lasting(s, "zzaaaa", &Answer::CsrForbidden); s.add("aaaaaa"); }, &[CsrForbidden], "create clusterrolebinding"),
+        (|s| { s.add("aaaaaa"); lasting(s, "aaaaaa", &Answer::CsrForbidden) }, &[], ""),
+        (|s| { s.snapshot.target = Ok(None); s.answer("zzaaaa", Answer::CsrForbidden) }, &[CsrForbidden, NoUsableToken], "token zzaaaa"),
+        (|s| s.answer("zzaaaa", Answer::Accepted { auto_approved: false }), &[CsrNotApproved], "auto-approve"),
+        (|s| s.snapshot.target = Ok(None), &[NoUsableToken], "so it cannot start"),
+        (|s| { s.snapshot.target = Ok(None); s.settings.policy.source = Source::Aks }, &[NoUsableToken], "sync --source own"),
+        (|s| { s.snapshot.target = Ok(None); s.delete("zzaaaa") }, &[NoUsableToken], "prove it and publish it"),
+        (|s| { s.snapshot.target = Ok(None); s.delete("zzaaaa"); set_templates(s, |it| it.wiring = Wiring::Unused) }, &[], ""),
+        (|s| { s.snapshot.target = Ok(None); s.delete("zzaaaa"); remove_karpenter(s) }, &[NoUsableToken, KarpenterNotFound], ""),
+    ]);
+    check(|| Scene::holding("aaaaaa"), &[
+        (|s| s.memory.failed(Job::Mint, failure(Kind::Forbidden), START), &[OwnTokenUnavailable], "not allowed to do this. It follows"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn of_the_way_to_karpenter() {
+    check(healthy, &[
+        (remove_karpenter, &[KarpenterNotFound], "matches app=karpenter"),
+        (|s| s.pods().clear(), &[], ""),
+        (|s| type_in(s, "zzaaaa", true), &[NotWired], "Remove the flag"),
+        (|s| type_in(s, "zzaaaa", false), &[NotWired], "|= (del(.value)"),
+        (|s| { type_in(s, "zzaaaa", false); s.snapshot.target = Ok(None) }, &[NotWired], "Once the Secret exists"),
+        (|s| { type_in(s, "aaaaaa", false); s.add("aaaaaa"); }, &[NotWired], "until AKS replaces it"),
+        (|s| set_templates(s, |it| it.wiring = Wiring::Elsewhere("there".into())), &[NotWired], "from there"),
+        (|s| s.target().paused = true, &[Paused], "-n kube-system annotate secret target joinkeeper/paused-"),
+        (|s| s.target().immutable = true, &[SecretContested], "immutable"),
+        (|s| s.target().controller = Some("Vault v".into()), &[SecretContested], "owned by Vault v"),
+        (|s| s.target().notes.history.overwrites = vec![START - MINUTE, START], &[], ""),
+        (|s| s.target().notes.history.overwrites = vec![START - MINUTE, START - SECOND, START], &[SecretContested], "3 times"),
+    ]);
+    let block = |scene: &mut Scene, why: &str| scene.target().notes.history.blocked = Some(Blocked { pod: "a".into(), why: why.into() });
+    let mut scene = Scene::rotated("aaaaaa", "zzbbbb");
+    for (why, words) in [("the budget needs 1", "loosen the budget"), ("ValidatingAdmissionPolicy denied it", "karpenter.name")] {
+        block(&mut scene, why);
+        assert!(matches!(&scene.findings()[..], [first, _] if first.reason == RestartBlocked && first.remedy.contains(words)));
+    }
+    check(|| Scene::rotated("aaaaaa", "zzbbbb"), &[
+        (|_| (), &[KarpenterStale], "Without one:\n  joinkeeper sync"),
+        (|s| s.pods()[0].terminating = true, &[KarpenterStale], "None is needed"),
+        (|s| s.set_claims([claim("vm", START, Progress::Launching)]), &[KarpenterStale], "for 1 NodeClaim to register"),
+        (|s| s.delete("aaaaaa"), &[TokenRejected, KarpenterStale], "A running joinkeeper restarts"),
+        (|s| { s.delete("aaaaaa"); s.settings.policy.restart = Restart::Never }, &[TokenRejected, KarpenterStale], "as KarpenterStale shows"),
+        (|s| { s.target().notes.history.round_pods.clear(); s.target().notes.history.rounds = vec![START]; s.settings.max_restarts_per_hour = 1 }, &[RestartBlocked, KarpenterStale], "restarts for this hour"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn of_the_cluster() {
+    fn endpoint(scene: &mut Scene, karpenter_s: &'static str, known: &[&str]) {
+        set_templates(scene, |template| template.endpoint_host = Some(karpenter_s.into()));
+        inquiry(scene).hosts = known.iter().map(|&host| host.to_owned()).collect();
+    }
+    check(healthy, &[
+        (|s| arm(s).unsupported_network = vec!["IPv6"], &[UnsupportedNetwork], "IPv6, according to Azure"),
+        (|s| set_templates(s, |it| it.network_policy = Some("Calico".into())), &[UnsupportedNetwork], "NETWORK_POLICY"),
+        (|s| set_templates(s, |it| it.network_plugin = Some("kubenet".into())), &[UnsupportedNetwork], "NETWORK_PLUGIN"),
+        (|s| inquiry(s).calico = true, &[UnsupportedNetwork], "calico-node"),
+        (|s| { inquiry(s).calico = true; inquiry(s).rbac_disabled = true; arm(s); }, &[], ""),
+        (|s| inquiry(s).rbac_disabled = true, &[RbacDisabled], ""),
+        (|s| arm(s).ip_based_backend_pool = true, &[IpBasedBackendPool], "nodeIPConfiguration"),
+        (|s| endpoint(s, "old.test", &["10.0.0.1", "new.test"]), &[EndpointMismatch], "https://new.test:443"),
+        (|s| endpoint(s, "old.test", &["new.test", "old.test"]), &[], ""),
+        (|s| endpoint(s, "old.test", &["10.0.0.1"]), &[], ""),
+        (|s| arm(s).auto_provisioning = Some(true), &[], ""),
+        (|s| { arm(s).auto_provisioning = Some(true); remove_karpenter(s) }, &[ManagedNap], "Azure reports it"),
+        (|s| { s.set_claims([claim("vm", START, Progress::Launching)]); remove_karpenter(s) }, &[ManagedNap], "there are NodeClaims"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn of_access() {
+    check(healthy, &[
+        (|s| s.snapshot.pods = Err(failure(Kind::Forbidden)), &[Forbidden], "may not: do this."),
+        (|s| s.snapshot.tokens = Err(failure(Kind::Unavailable)), &[ApiUnavailable], "could not do this: no"),
+        (|s| s.snapshot.target = Err(failure(Kind::Unauthenticated)), &[ApiUnavailable], "Log in again"),
+        (|s| s.snapshot.surroundings.nodes = Err(Failure::pending()), &[], ""),
+        (|s| s.answer("zzaaaa", Answer::Failed(failure(Kind::Unavailable))), &[ApiUnavailable], "kubectl get --raw /readyz"),
+        (|s| s.answer("zzaaaa", Answer::Unauthenticated), &[], ""),
+        (|s| { s.answer("zzaaaa", Answer::Unauthenticated); s.memory.role = Role::Status }, &[ApiUnavailable], "waits 30s"),
+        (|s| s.memory.failed(Job::Publish, failure(Kind::Refused), START), &[ApiUnavailable], "webhook refuses"),
+        (|s| (0..2).for_each(|_| s.memory.failed(Job::Publish, failure(Kind::Conflict), START)), &[], ""),
+        (|s| s.memory.failed(Job::Evict, failure(Kind::Refused), START), &[], ""),
+        (|s| s.memory.failed(Job::Retire, failure(Kind::Unavailable), START), &[ApiUnavailable], ""),
+        (|s| s.memory.failed(Job::Retire, failure(Kind::Forbidden), START), &[], ""),
+        (|s| { s.memory.failed(Job::Retire, failure(Kind::Forbidden), START); s.settings.policy.source = Source::Own }, &[Forbidden], ""),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn of_joins() {
+    fn stuck(scene: &mut Scene, stage: Stage) {
+        scene.set_claims([launched("vm", START), claim("joined", START - DAY, Progress::Registered { at: START - DAY })]);
+        (inquiry(scene).stages, scene.now) = ([("vm".to_owned(), stage)].into(), START + MINUTE * 5);
+    }
+    fn fail_launch(scene: &mut Scene, code: &str) {
+        scene.set_claims([claim("vm", START, Progress::LaunchFailed { code: code.into(), message: "no".into() })]);
+    }
+    fn unhealthy_pool(scene: &mut Scene, launch_failed: bool) {
+        let pool = UnhealthyPool { name: "default".into(), since: START - HOUR, launch_failed, message: String::new() };
+        inquiry(scene).unhealthy_pools = vec![pool];
+    }
+    check(healthy, &[
+        (|s| stuck(s, Stage::NoCsr), &[JoinsStuck], "It is not the token: Karpenter holds token zzaaaa, which works.\nvm: the VM never"),
+        (|s| stuck(s, Stage::NoCsr), &[JoinsStuck], "Last join with token zzaaaa: none on record"),
+        (|s| stuck(s, Stage::CsrPending), &[JoinsStuck], "kubectl get csr"),
+        (|s| stuck(s, Stage::CsrDenied), &[JoinsStuck], "kubectl get csr"),
+        (|s| stuck(s, Stage::Issued), &[JoinsStuck], "kubectl describe nodeclaim 'vm'"),
+        (|s| stuck(s, Stage::Joined), &[], ""),
+        (|s| { stuck(s, Stage::NoCsr); s.answer("zzaaaa", Answer::Unauthenticated) }, &[], ""),
+        (|s| { stuck(s, Stage::NoCsr); s.target().notes.record = None }, &[JoinsStuck, KarpenterStale], "provided that"),
+        (|s| { stuck(s, Stage::NoCsr); remove_karpenter(s) }, &[JoinsStuck, ManagedNap], "cannot see which token"),
+        (|s| { stuck(s, Stage::NoCsr); s.findings(); s.set_claims([claim("later", s.now, Progress::Registered { at: s.now })]) }, &[], ""),
+        (|s| fail_launch(s, "Denied"), &[LaunchFailed], "1 NodeClaim (vm). The latest error is Denied: no"),
+        (|s| fail_launch(s, MIXED_BACKEND_POOL), &[LaunchFailed, IpBasedBackendPool], ""),
+        (|s| unhealthy_pool(s, true), &[LaunchFailed], "NodeRegistrationHealthy=False since 1h ago"),
+        (|s| unhealthy_pool(s, false), &[JoinsStuck], "NodePool default"),
+    ]);
+
+    // Only a claim that still exists, and is known to have no Node, is offered for deletion.
+    for (stage, gone, command) in [(Stage::NoCsr, false, true), (Stage::Unknown, false, false), (Stage::NoCsr, true, false)] {
+        let mut scene = Scene::rotated("aaaaaa", "zzbbbb");
+        scene.delete("aaaaaa");
+        *scene.pods() = vec![pod("a", START - HOUR)];
+        stuck(&mut scene, stage);
+        scene.findings();
+        gone.then(|| scene.set_claims([]));
+        scene.now += SECOND;
+        let doomed = scene.findings().pop().unwrap();
+        assert_eq!((doomed.reason, doomed.command), (ClaimsDoomed, command.then(|| "kubectl delete nodeclaim 'vm'".to_owned())));
+    }
+}

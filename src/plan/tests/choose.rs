@@ -1,0 +1,322 @@
+use std::collections::BTreeSet;
+
+use super::{UNAPPROVED, answers_for, failure};
+use crate::failure::Kind;
+use crate::fixtures::{START, Scene, value};
+use crate::memory::{Answer, Job, PATIENCE, Role};
+use crate::plan::{Action, plan};
+use crate::settings::Source;
+use crate::time::{DAY, HOUR, MINUTE, SECOND};
+use crate::token::{Trigger, Value};
+
+#[test]
+fn at_rest_nothing_is_planned_until_midway() {
+    let mut scene = Scene::holding("zzaaaa");
+    let plan = scene.plan();
+    assert!(plan.actions.is_empty() && !plan.awaits_token && plan.wait.is_none());
+    assert_eq!(plan.wake, Some(START + DAY * 15));
+    scene.now += DAY * 15 - SECOND;
+    assert_eq!(scene.writes(), "");
+    scene.now += SECOND;
+    assert_eq!(scene.writes(), "mint scheduled");
+    assert!(matches!(scene.plan().actions[0], Action::Mint { expires, .. } if expires == START + DAY * 45));
+}
+
+#[test]
+fn a_refusal_is_unknown_until_it_has_lasted_without_a_break() {
+    let mut scene = Scene::holding("zzaaaa");
+    answers_for(&mut scene, "zzaaaa", &Answer::Unauthenticated, PATIENCE - SECOND);
+    assert_eq!((scene.writes(), scene.plan().wake), (String::new(), Some(START + PATIENCE)));
+    scene.answer("zzaaaa", Answer::Failed(failure(Kind::Unavailable)));
+    answers_for(&mut scene, "zzaaaa", &Answer::Unauthenticated, PATIENCE - SECOND);
+    assert_eq!(scene.writes(), "");
+    answers_for(&mut scene, "zzaaaa", &Answer::Unauthenticated, SECOND);
+    assert_eq!(scene.writes(), "mint dead");
+}
+
+#[test]
+fn a_proof_from_a_cached_list_does_not_count_until_the_secret_is_read() {
+    let mut scene = Scene::holding("aaaaaa").with_source(Source::Aks);
+    scene.delete("aaaaaa");
+    scene.add("bbbbbb").confirmed = false;
+    scene.answer("bbbbbb", Answer::Accepted { auto_approved: true });
+    assert!(matches!(&plan(scene.view()).actions[0], Action::Prove(tokens) if tokens[0].id() == "bbbbbb"));
+}
+
+#[test]
+fn a_new_token_that_fails_proof_is_kept_and_auto_falls_back_once_that_has_lasted() {
+    let mut scene = Scene::holding("zzaaaa");
+    scene.add("aaaaaa");
+    scene.now += DAY * 15;
+    scene.origin("zzbbbb").replaces = Some("zzaaaa".into());
+    answers_for(&mut scene, "zzbbbb", &Answer::Unauthenticated, SECOND);
+    assert_eq!((scene.writes(), scene.plan().awaits_token), (String::new(), true));
+    answers_for(&mut scene, "zzbbbb", &Answer::Unauthenticated, PATIENCE);
+    assert_eq!(scene.writes(), "publish aaaaaa");
+    let mut scene = scene.with_source(Source::Own);
+    assert_eq!((scene.writes(), scene.plan().stuck), (String::new(), true));
+    scene.settings.policy.token_groups = vec!["system:bootstrappers:other".into()];
+    assert_eq!(scene.writes(), "mint scheduled");
+}
+
+#[test]
+fn a_dead_token_is_answered_with_a_new_one_and_not_with_the_one_before() {
+    let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
+    scene.delete("zzbbbb");
+    assert_eq!(scene.writes(), "mint dead");
+}
+
+#[test]
+fn a_mint_that_fails_is_retried_for_a_while_and_one_that_is_denied_is_not() {
+    for (kind, lasted, expected) in [
+        (Kind::Unavailable, SECOND * 29, ""),
+        (Kind::Unavailable, SECOND * 30, "publish aaaaaa"),
+        (Kind::Forbidden, SECOND, "publish aaaaaa"),
+    ] {
+        let mut scene = Scene::holding("zzaaaa");
+        scene.delete("zzaaaa");
+        scene.add("aaaaaa");
+        scene.memory.failed(Job::Mint, failure(kind), START - lasted);
+        scene.memory.failed(Job::Mint, failure(kind), START);
+        assert_eq!(scene.writes(), expected);
+        scene.memory.begin_pass(false, MINUTE, START + MINUTE);
+        assert_eq!(scene.writes(), "mint dead");
+    }
+}
+
+#[test]
+fn lost_tokens_slow_minting_under_own_and_end_it_for_a_day_under_auto() {
+    let mut scene = Scene::holding("zzaaaa").with_source(Source::Own);
+    scene.delete("zzaaaa");
+    scene.target().notes.history.losses = ["zz0001", "zz0002", "zz0003"].map(|id| (id.to_owned(), START)).into();
+    assert_eq!((scene.writes(), scene.plan().wake), (String::new(), Some(START + SECOND * 2)));
+    scene.now += SECOND * 2;
+    assert_eq!(scene.writes(), "mint dead");
+    assert_eq!(scene.plan().history.held_off_at, None);
+
+    let mut scene = Scene::holding("aaaaaa");
+    scene.target().notes.history.held_off_at = Some(START);
+    scene.now += DAY - SECOND;
+    assert_eq!(scene.writes(), "");
+    scene.now += SECOND;
+    assert_eq!(scene.writes(), "mint source_changed");
+}
+
+#[test]
+fn approval_ranks_a_token_higher_once_its_absence_has_lasted() {
+    for (published, source) in [("zzaaaa", Source::Auto), ("bbbbbb", Source::Aks)] {
+        let mut scene = Scene::holding(published).with_source(source);
+        scene.add("aaaaaa").created -= DAY;
+        answers_for(&mut scene, published, &UNAPPROVED, SECOND);
+        assert_eq!(scene.writes(), "");
+        answers_for(&mut scene, published, &UNAPPROVED, PATIENCE);
+        assert_eq!(scene.writes(), "publish aaaaaa");
+        scene.add("aaaaaa").expires = Some(scene.now + MINUTE);
+        assert_eq!(scene.writes().is_empty(), source == Source::Aks, "but not above lasting an overlap");
+    }
+}
+
+#[test]
+fn a_worse_token_waits_a_moment_for_a_better_one_that_is_refused() {
+    let mut scene = Scene::holding("aaaaaa").with_source(Source::Aks);
+    scene.delete("aaaaaa");
+    scene.add("better");
+    scene.add("worse0").groups = vec!["system:bootstrappers:x".into()];
+    answers_for(&mut scene, "better", &Answer::Unauthenticated, SECOND);
+    assert_eq!(scene.writes(), "");
+    answers_for(&mut scene, "better", &Answer::Unauthenticated, SECOND);
+    assert_eq!(scene.writes(), "publish worse0");
+}
+
+#[test]
+fn a_published_token_in_doubt_or_of_the_same_second_is_kept() {
+    let mut scene = Scene::holding("bbbbbb").with_source(Source::Aks);
+    scene.add("aaaaaa");
+    scene.add("cccccc");
+    assert_eq!(scene.writes(), "");
+    answers_for(&mut scene, "bbbbbb", &Answer::Failed(failure(Kind::Unavailable)), HOUR);
+    assert_eq!(scene.writes(), "");
+}
+
+#[test]
+fn a_copy_that_another_has_overruled_only_repairs() {
+    let mut scene = Scene::holding("aaaaaa");
+    assert_eq!(scene.writes(), "mint source_changed");
+    scene.target().notes.policy.as_mut().unwrap().source = Source::Aks;
+    assert!(scene.plan().actions.is_empty());
+    scene.target().value = Some(Value::Malformed);
+    assert_eq!(scene.writes(), "mint dead");
+}
+
+#[test]
+fn an_overruled_copy_falls_back_only_from_an_own_token_that_is_at_its_end() {
+    let mut scene = Scene::holding("zzaaaa");
+    scene.add("aaaaaa");
+    scene.target().notes.history.held_off_at = Some(START);
+    assert_eq!(scene.writes(), "publish aaaaaa");
+    scene.target().notes.policy.as_mut().unwrap().source = Source::Own;
+    assert_eq!(scene.writes(), "");
+    scene.add("zzaaaa").expires = Some(START + HOUR);
+    assert_eq!(scene.writes(), "publish aaaaaa");
+    scene.add("zzaaaa").expires = Some(START + DAY);
+    answers_for(&mut scene, "zzaaaa", &Answer::Unauthenticated, PATIENCE);
+    assert_eq!(scene.writes(), "publish aaaaaa");
+}
+
+#[test]
+fn nothing_is_written_after_a_failed_read_or_to_a_secret_that_is_not_joinkeeper_s_to_write() {
+    let obstacles: [fn(&mut Scene); 5] = [
+        |scene| scene.snapshot.target = Err(failure(Kind::Unavailable)),
+        |scene| scene.snapshot.tokens = Err(failure(Kind::Unavailable)),
+        |scene| scene.target().paused = true,
+        |scene| scene.target().controller = Some("ExternalSecret vault".into()),
+        |scene| scene.target().immutable = true,
+    ];
+    for obstruct in obstacles {
+        let mut scene = Scene::holding("zzaaaa");
+        scene.delete("zzaaaa");
+        obstruct(&mut scene);
+        assert_eq!(scene.writes(), "");
+    }
+}
+
+#[test]
+fn the_operator_proves_the_tokens_in_play_and_status_proves_all() {
+    for (role, expected) in
+        [(Role::Operator, &["aaaaaa", "zzbbbb"][..]), (Role::Status, &["aaaaaa", "zzbbbb", "cccccc"])]
+    {
+        let mut scene = Scene::rotated("aaaaaa", "zzbbbb");
+        scene.add("cccccc");
+        (scene.memory.role, scene.target().paused) = (role, true);
+        let actions = plan(scene.view()).actions;
+        let [Action::Prove(tokens)] = &actions[..] else { panic!("{actions:?}") };
+        assert_eq!(tokens.iter().map(|token| token.id()).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
+fn a_token_whose_id_has_a_new_secret_is_dead() {
+    let mut scene = Scene::holding("aaaaaa").with_source(Source::Aks);
+    scene.add("aaaaaa").token = Ok(crate::token::Token::parse(b"aaaaaa.fedcba9876543210").unwrap());
+    assert!(scene.view().published_verdict().unwrap().is_dead());
+    assert_eq!(scene.writes(), "publish aaaaaa");
+}
+
+#[test]
+fn among_the_cluster_s_tokens_a_lasting_plain_one_beats_a_newer_one() {
+    let flaws: [fn(&mut Scene); 3] = [
+        |scene| scene.add("newest").expires = Some(START + DAY),
+        |scene| scene.add("newest").groups = vec!["system:bootstrappers:x".into()],
+        |scene| scene.add("newest").owner = crate::token::Owner::OtherInstall,
+    ];
+    for flaw in flaws {
+        let mut scene = Scene::holding("aaaaaa").with_source(Source::Aks);
+        scene.add("newest").created += SECOND;
+        assert_eq!(scene.writes(), "publish newest");
+        flaw(&mut scene);
+        assert_eq!(scene.writes(), "");
+    }
+}
+
+#[test]
+fn only_the_ten_best_of_the_cluster_s_tokens_and_the_published_one_are_tried() {
+    for (refused, published, expected) in [(9, false, "publish oldest"), (10, false, ""), (10, true, "")] {
+        let mut scene = Scene::holding(if published { "oldest" } else { "absent" }).with_source(Source::Aks);
+        scene.delete("absent");
+        scene.add("oldest").created -= DAY;
+        for id in (0..refused).map(|number| format!("{number:0>6}")) {
+            scene.add(&id);
+            answers_for(&mut scene, &id, &Answer::Unauthenticated, PATIENCE);
+        }
+        assert_eq!((scene.writes(), scene.plan().stuck), (expected.to_owned(), refused == 10 && !published));
+    }
+}
+
+#[test]
+fn a_new_token_that_may_not_request_certificates_delays_no_repair() {
+    for (dead, expected) in [(false, ""), (true, "publish aaaaaa")] {
+        let mut scene = Scene::holding("zzaaaa");
+        scene.add("aaaaaa");
+        scene.origin("zzbbbb").replaces = Some("zzaaaa".into());
+        scene.answer("zzbbbb", Answer::CsrForbidden);
+        dead.then(|| scene.delete("zzaaaa"));
+        assert_eq!(scene.writes(), expected);
+    }
+}
+
+#[test]
+fn a_new_token_without_approval_is_published_only_where_the_cluster_has_none() {
+    for (has_one, expected) in [(true, "publish aaaaaa"), (false, "publish zzbbbb")] {
+        let mut scene = Scene::holding("zzaaaa");
+        scene.delete("zzaaaa");
+        scene.add("zzbbbb");
+        scene.answer("zzbbbb", UNAPPROVED);
+        has_one.then(|| scene.add("aaaaaa"));
+        assert_eq!(scene.writes(), expected);
+        assert_eq!(scene.plan().history.own_unavailable.is_some(), has_one);
+    }
+}
+
+#[test]
+fn three_lost_tokens_end_minting_under_auto_unless_a_person_rotates() {
+    let mut scene = Scene::holding("aaaaaa");
+    scene.target().notes.history.losses = ["zz0001", "zz0002"].map(|id| (id.to_owned(), START - MINUTE)).into();
+    assert_eq!((scene.writes(), scene.plan().history.held_off_at), ("mint source_changed".to_owned(), None));
+    scene.target().notes.history.losses.insert("zz0003".into(), START);
+    assert_eq!((scene.writes(), scene.plan().history.held_off_at), (String::new(), Some(START)));
+    scene.memory.role = Role::Rotate { revoke: false, earlier: BTreeSet::new() };
+    assert_eq!(scene.writes(), "mint manual");
+    scene.memory.role = Role::Operator;
+    scene.origin("zzbbbb").trigger = Trigger::Manual;
+    assert_eq!(scene.writes(), "publish zzbbbb");
+    scene.origin("zzbbbb").retired = true;
+    assert_eq!(scene.writes(), "");
+}
+
+#[test]
+fn a_working_value_is_left_from_the_third_overwrite_and_a_dead_one_is_repaired_ever_later() {
+    let overwritten = |times: i32, with: &str| {
+        let mut scene = Scene::holding("zzaaaa");
+        scene.add("aaaaaa");
+        scene.record().trigger = None;
+        scene.target().notes.history.overwrites = (0..times - 1).map(|ago| START - MINUTE * ago).collect();
+        scene.target().value = Some(value(with));
+        scene
+    };
+    assert_eq!(overwritten(2, "aaaaaa").writes(), "publish zzaaaa");
+    assert_eq!(overwritten(3, "aaaaaa").writes(), "seal");
+    let mut rotate = overwritten(3, "aaaaaa");
+    rotate.memory.role = Role::Rotate { revoke: false, earlier: ["zzaaaa".to_owned()].into() };
+    assert_eq!(rotate.writes(), "mint manual");
+    let mut expiring = overwritten(3, "aaaaaa");
+    expiring.add("aaaaaa").expires = Some(START + HOUR);
+    assert_eq!(expiring.writes(), "publish zzaaaa");
+
+    assert_eq!(overwritten(3, "absent").writes(), "publish zzaaaa");
+    for (times, seconds) in [(4, 1), (6, 4), (20, 256)] {
+        let mut scene = overwritten(times, "absent");
+        assert_eq!((scene.writes(), scene.plan().wake), (String::new(), Some(START + SECOND * seconds)));
+        scene.now += SECOND * seconds;
+        assert_eq!(scene.writes(), "publish zzaaaa");
+    }
+}
+
+#[test]
+fn rotate_mints_no_second_token_once_the_operator_has_undone_the_first() {
+    let mut scene = Scene::holding("aaaaaa").with_source(Source::Aks);
+    (scene.settings.policy.source, scene.memory.role) =
+        (Source::Own, Role::Rotate { revoke: false, earlier: BTreeSet::new() });
+    assert_eq!(scene.writes(), "mint manual");
+    scene.memory.succeeded(Job::Publish);
+    assert_eq!(scene.writes(), "");
+}
+
+#[test]
+fn a_mint_names_what_it_replaces_and_revokes_nothing_unless_asked() {
+    for role in [Role::Operator, Role::Rotate { revoke: false, earlier: BTreeSet::new() }] {
+        let mut scene = Scene::holding("zzaaaa");
+        (scene.memory.role, scene.now) = (role, START + DAY * 15);
+        let Action::Mint { origin, .. } = &scene.plan().actions[0] else { panic!("no mint") };
+        assert_eq!((origin.replaces.as_deref(), origin.revokes.len()), (Some("zzaaaa"), 0));
+    }
+}

@@ -1,0 +1,136 @@
+use super::failure;
+use crate::failure::{Failure, Kind};
+use crate::fixtures::{START, Scene, claim, pod};
+use crate::memory::{Answer, Job};
+use crate::plan::{Action, Wait};
+use crate::record::Blocked;
+use crate::settings::Restart;
+use crate::snapshot::{Pod, Progress};
+use crate::time::{HOUR, MINUTE, SECOND};
+
+#[test]
+fn a_planned_restart_waits_for_each_kind_of_unrest_and_an_urgent_one_for_none() {
+    let unrest: [fn(&mut Scene); 7] = [
+        |scene| scene.set_claims([claim("new", START, Progress::Launching)]),
+        |scene| scene.snapshot.surroundings.claims = Err(Failure::pending()),
+        |scene| scene.snapshot.deployments.as_mut().unwrap()[0].rolling_out = true,
+        |scene| scene.snapshot.deployments.as_mut().unwrap()[0].replicas = 2,
+        |scene| scene.snapshot.deployments = Err(failure(Kind::Unavailable)),
+        |scene| scene.pods().push(Pod { ready: false, ..pod("b", START) }),
+        |scene| scene.pods().push(Pod { terminating: true, ..pod("b", START) }),
+    ];
+    for disturb in unrest {
+        let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
+        assert_eq!(scene.writes(), "evict a");
+        disturb(&mut scene);
+        assert_eq!((scene.writes(), scene.plan().wake), (String::new(), Some(START + HOUR)));
+        scene.now += HOUR;
+        assert_eq!(scene.writes(), "evict a");
+        scene.now = START;
+        scene.delete("zzaaaa");
+        assert_eq!(scene.writes(), "evict a");
+    }
+}
+
+#[test]
+fn a_planned_restart_comes_more_than_an_overlap_before_the_held_token_expires() {
+    let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
+    scene.set_claims([claim("new", START, Progress::Launching)]);
+    scene.add("zzaaaa").expires = Some(START + MINUTE * 90);
+    assert_eq!(scene.plan().wait, Some(Wait::Launches { claims: 1, until: START + MINUTE * 25 }));
+}
+
+#[test]
+fn an_unready_pod_goes_before_the_standby_and_the_leader() {
+    let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
+    scene.pods().push(pod("b", START));
+    scene.record().seal.as_mut().unwrap().pods.push("b".into());
+    scene.target().notes.history.round_pods.push("b".into());
+    (scene.snapshot.leader, scene.settings.own_pod) = (Some("a".into()), Some("b".into()));
+    assert_eq!(scene.writes(), "evict b");
+    scene.pods()[0].ready = false;
+    assert_eq!(scene.writes(), "evict a");
+}
+
+#[test]
+fn a_round_is_stored_before_it_starts_and_the_oldest_makes_room_after_an_hour() {
+    let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
+    scene.target().notes.history.round_pods.clear();
+    scene.target().notes.history.rounds = (1..=6).map(|minutes| START - MINUTE * minutes).collect();
+    assert_eq!(scene.plan().wait, Some(Wait::RoundLimit { until: START + MINUTE * 54 }));
+    scene.now += MINUTE * 54;
+    assert!(
+        matches!(&scene.plan().actions[..], [Action::Annotate(notes)] if notes.history.rounds.len() == 6 && notes.history.round_pods == ["a"])
+    );
+}
+
+#[test]
+fn only_a_refusal_of_this_pod_with_a_dead_token_is_forced() {
+    for (restart, kind, pod, dead, expected) in [
+        (Restart::Force, Kind::Refused, "a", true, "force a"),
+        (Restart::Force, Kind::Refused, "a", false, ""),
+        (Restart::Force, Kind::Refused, "b", true, ""),
+        (Restart::Force, Kind::Unavailable, "a", true, ""),
+        (Restart::Evict, Kind::Refused, "a", true, ""),
+    ] {
+        let mut scene = Scene::rotated("aaaaaa", "zzbbbb");
+        (scene.settings.policy.restart, scene.memory.last_evicted) = (restart, Some(pod.into()));
+        scene.memory.failed(Job::Evict, failure(kind), START);
+        dead.then(|| scene.delete("aaaaaa"));
+        assert_eq!(scene.writes(), expected);
+    }
+}
+
+#[test]
+fn a_pod_that_a_wrong_selector_hid_from_the_record_is_stale() {
+    let mut scene = Scene::holding("zzaaaa");
+    scene.target().notes.history.round_pods = vec!["a".into()];
+    scene.pods()[0].created -= SECOND * 5;
+    assert_eq!(scene.writes(), "");
+    scene.pods()[0].created -= SECOND;
+    scene.add("zzbbbb");
+    assert_eq!(scene.writes(), "evict a");
+}
+
+#[test]
+fn nothing_is_evicted_without_a_sealed_working_token_or_under_restart_never() {
+    let cases: [(fn(&mut Scene), Wait); 4] = [
+        (|scene| scene.settings.policy.restart = Restart::Never, Wait::Disabled),
+        (|scene| scene.record().seal = None, Wait::Token),
+        (|scene| scene.answer("zzbbbb", Answer::Unauthenticated), Wait::Token),
+        (|scene| scene.pods()[0].terminating = true, Wait::Terminating),
+    ];
+    for (change, wait) in cases {
+        let mut scene = Scene::rotated("aaaaaa", "zzbbbb");
+        scene.delete("aaaaaa");
+        change(&mut scene);
+        assert!(!scene.writes().contains("evict"));
+        assert_eq!(scene.plan().wait, Some(wait));
+    }
+}
+
+#[test]
+fn a_fight_over_the_secret_is_one_restart_but_a_single_overwrite_delays_no_urgent_one() {
+    for (overwrites, dead, waits) in [(1, false, true), (1, true, false), (2, true, true)] {
+        let mut scene = Scene::rotated("aaaaaa", "zzbbbb");
+        scene.target().notes.history.overwrites = (0..overwrites).map(|ago| START - SECOND * ago).collect();
+        dead.then(|| scene.delete("aaaaaa"));
+        assert_eq!(scene.plan().wait, waits.then_some(Wait::Settling { until: START + SECOND * 3 }));
+        scene.now += SECOND * 3;
+        assert_eq!(scene.writes(), "evict a");
+    }
+}
+
+#[test]
+fn a_refusal_is_stored_until_its_pod_is_on_its_way_out() {
+    let mut scene = Scene::rotated("aaaaaa", "zzbbbb");
+    scene.memory.last_evicted = Some("a".into());
+    scene.memory.failed(Job::Evict, failure(Kind::Refused), START);
+    let blocked = Some(Blocked { pod: "a".into(), why: "no".into() });
+    assert_eq!((scene.plan().wait, &scene.plan().history.blocked), (Some(Wait::Refused), &blocked));
+    scene.target().notes.history.blocked.clone_from(&blocked);
+    scene.memory.begin_pass(false, MINUTE, START + SECOND);
+    assert_eq!((scene.writes(), scene.plan().history.blocked), ("evict a".to_owned(), blocked));
+    scene.pods()[0].terminating = true;
+    assert_eq!(scene.plan().history.blocked, None);
+}

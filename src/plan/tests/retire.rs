@@ -1,0 +1,105 @@
+use super::{answers_for, failure};
+use crate::failure::Kind;
+use crate::fixtures::{START, Scene, pod, value};
+use crate::memory::{Answer, Role};
+use crate::plan::Action;
+use crate::settings::Source;
+use crate::time::{DAY, HOUR, MINUTE, SECOND};
+use crate::token::Trigger;
+use crate::wiring::Wiring;
+
+#[test]
+fn a_token_minted_for_one_that_recovered_is_neither_published_nor_retired() {
+    let mut scene = Scene::holding("zzaaaa");
+    (scene.origin("zzbbbb").replaces, scene.origin("zzbbbb").trigger) = (Some("zzaaaa".into()), Trigger::Dead);
+    assert_eq!(scene.writes(), "");
+    scene.origin("zzbbbb").trigger = Trigger::Manual;
+    assert_eq!(scene.writes(), "publish zzbbbb");
+    scene.origin("zzbbbb").replaces = Some("zzother".into());
+    assert_eq!(scene.writes(), "retire zzbbbb");
+}
+
+#[test]
+fn a_token_is_retired_only_when_nothing_can_hold_it() {
+    let released = || {
+        let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
+        *scene.pods() = vec![pod("fresh", START)];
+        scene
+    };
+    assert!(
+        matches!(&released().plan().actions[..], [Action::Retire { expires, .. }] if *expires == START + HOUR + SECOND * 3)
+    );
+    let doubts: [fn(&mut Scene); 7] = [
+        |scene| scene.pods()[0].template.wiring = Wiring::Literal { value: value("zzaaaa"), in_flag: false },
+        |scene| scene.snapshot.deployments.as_mut().unwrap()[0].template.wiring = Wiring::Elsewhere(String::new()),
+        |scene| scene.snapshot.deployments = Err(failure(Kind::Forbidden)),
+        |scene| (scene.snapshot.deployments, scene.snapshot.pods) = (Ok(Vec::new()), Ok(Vec::new())),
+        |scene| scene.record().seal = None,
+        |scene| scene.answer("zzbbbb", Answer::Unauthenticated),
+        |scene| {
+            (scene.record().replaced, scene.record().unidentified) = (Vec::new(), true);
+            scene.pods().push(pod("a", START));
+        },
+    ];
+    for doubt in doubts {
+        let mut scene = released();
+        doubt(&mut scene);
+        assert!(!scene.writes().contains("retire"));
+    }
+
+    let mut scene = released();
+    (scene.origin("zzaaaa").retired, scene.add("zzaaaa").expires) = (true, Some(START));
+    assert_eq!((scene.writes(), scene.plan().wake), (String::new(), Some(START + SECOND * 2)));
+    scene.now += SECOND * 2;
+    assert_eq!(scene.writes(), "delete zzaaaa");
+}
+
+#[test]
+fn any_copy_finishes_a_revocation_and_rotate_takes_no_earlier_token_for_its_own() {
+    let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
+    (scene.origin("zzbbbb").revokes, scene.origin("zzbbbb").trigger) = (vec!["zzaaaa".into()], Trigger::Manual);
+    assert_eq!(scene.writes(), "delete zzaaaa, evict a");
+    scene.memory.role = Role::Rotate { revoke: true, earlier: ["zzaaaa".to_owned()].into() };
+    assert!(!scene.writes().contains("mint"));
+    scene.origin("zzbbbb").revokes.clear();
+    assert!(matches!(&scene.plan().actions[0], Action::Mint { origin, .. } if origin.revokes == ["zzaaaa", "zzbbbb"]));
+}
+
+#[test]
+fn a_copy_under_aks_leaves_a_token_alone_that_another_copy_may_publish() {
+    let mut scene = Scene::holding("aaaaaa").with_source(Source::Aks);
+    scene.add("zzbbbb");
+    scene.now += MINUTE - SECOND;
+    assert_eq!(scene.writes(), "");
+    scene.now += SECOND;
+    assert_eq!(scene.writes(), "retire zzbbbb");
+    scene.target().notes.policy.as_mut().unwrap().source = Source::Own;
+    assert_eq!(scene.writes(), "");
+}
+
+#[test]
+fn a_new_token_is_kept_while_it_is_tried_but_not_past_midway() {
+    let mut scene = Scene::holding("aaaaaa");
+    scene.add("zzbbbb");
+    answers_for(&mut scene, "zzbbbb", &Answer::Unauthenticated, HOUR);
+    assert_eq!(scene.writes(), "");
+    scene.now = START + DAY * 15;
+    assert_eq!(scene.writes(), "mint source_changed, retire zzbbbb");
+}
+
+#[test]
+fn handing_back_to_aks_retires_the_own_token_at_once_and_never_lengthens_its_life() {
+    let mut scene = Scene::rotated("zzaaaa", "bbbbbb").with_source(Source::Aks);
+    *scene.pods() = vec![pod("fresh", START)];
+    scene.add("zzaaaa").expires = Some(START + MINUTE);
+    assert!(matches!(&scene.plan().actions[..], [Action::Retire { expires, .. }] if *expires == START + MINUTE));
+}
+
+#[test]
+fn nothing_is_revoked_until_the_new_token_is_proven() {
+    let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
+    scene.origin("zzbbbb").revokes = vec!["zzaaaa".into(), "zzbbbb".into()];
+    assert_eq!(scene.writes(), "delete zzaaaa, evict a");
+    scene.answer("zzbbbb", Answer::Unauthenticated);
+    assert_eq!(scene.writes(), "");
+}
