@@ -102,6 +102,8 @@ pub struct Scene {
     pub evidence: Evidence,
 }
 
+pub type Change = fn(&mut Scene);
+
 impl Scene {
     /// At rest: `id` is published at the start, and the one pod holds it.
     pub fn holding(id: &str) -> Self {

@@ -217,7 +217,7 @@ impl Memory {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixtures::{START, Scene, token};
+    use crate::fixtures::{Change, START, Scene, token};
     use crate::time::{DAY, HOUR, MINUTE};
 
     const WORKS: Answer = Answer::Accepted { auto_approved: true };
@@ -273,8 +273,30 @@ mod tests {
     }
 
     #[test]
+    fn a_command_states_its_source_by_publishing_and_the_operator_also_by_annotating() {
+        let states = |role: &Role, job| {
+            let mut memory = Memory::new(role.clone(), START);
+            memory.succeeded(job);
+            memory.stated_source
+        };
+        let jobs = [Job::Publish, Job::Annotate, Job::Mint];
+        assert_eq!(jobs.map(|job| states(&Role::Operator, job)), [true, true, false]);
+        assert_eq!(jobs.map(|job| states(&Role::Sync, job)), [true, false, false]);
+    }
+
+    #[test]
+    fn a_minted_token_is_remembered_until_it_is_the_published_one() {
+        for (published, remembered) in [("zzaaaa", true), ("zzbbbb", false)] {
+            let mut scene = Scene::holding(published);
+            scene.memory.minted = Some(Minted { id: "zzbbbb".into(), created: false, expires: START + DAY });
+            scene.plan();
+            assert_eq!(scene.memory.minted.is_some(), remembered);
+        }
+    }
+
+    #[test]
     fn a_minted_token_is_lost_only_if_it_was_known_to_exist_and_was_not_retired() {
-        let losses = |before: fn(&mut Scene)| {
+        let losses = |before: Change| {
             let mut scene = Scene::holding("aaaaaa");
             scene.memory.minted = Some(Minted { id: "zzbbbb".into(), created: false, expires: START + DAY });
             before(&mut scene);

@@ -159,3 +159,26 @@ mod seconds {
         if span > LONGEST_SPAN { Err(D::Error::custom("too long")) } else { Ok(span) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::time::SECOND;
+
+    #[test]
+    fn the_overlap_must_be_under_half_of_the_life_and_the_groups_few_and_well_formed() {
+        let valid = |overlap, group: &str, groups| {
+            Policy { overlap, token_groups: vec![group.to_owned(); groups], ..Policy::default() }.validate().is_ok()
+        };
+        assert!(valid(DAY * 15 - SECOND, "system:bootstrappers:a", MOST_GROUPS));
+        assert!(!valid(DAY * 15, "system:bootstrappers:a", 0));
+        assert!(!valid(HOUR, "system:bootstrappers:a", MOST_GROUPS + 1));
+        assert!(!valid(HOUR, "system:masters", 1));
+    }
+
+    #[test]
+    fn a_recorded_span_is_read_up_to_the_longest() {
+        let read = |span: Span| seconds::deserialize(serde_json::json!(span.num_seconds())).ok();
+        assert_eq!([LONGEST_SPAN, LONGEST_SPAN + SECOND].map(read), [Some(LONGEST_SPAN), None]);
+    }
+}

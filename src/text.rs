@@ -108,6 +108,22 @@ mod tests {
     }
 
     #[test]
+    fn plain_text_is_kept_and_long_text_is_visibly_cut() {
+        assert_eq!(clean(" no\u{202e} such\npod "), "no such pod");
+        assert_eq!(clean(&"é".repeat(LONGEST * 2)), format!("{}...", "é".repeat(LONGEST)));
+    }
+
+    #[test]
+    fn a_host_is_found_in_any_form_of_an_endpoint() {
+        for endpoint in ["https://API.example.com.:443/", "api.example.com:443", "api.example.com"] {
+            assert_eq!(host_of(endpoint).as_deref(), Some("api.example.com"));
+        }
+        for endpoint in ["", "https://./", "https://$(id)/", &"a".repeat(254)] {
+            assert_eq!(host_of(endpoint), None, "{endpoint}");
+        }
+    }
+
+    #[test]
     fn a_quoted_word_is_one_word_to_a_shell() {
         let word = "it's $(hostname); `id` \"x\"";
         let echo = std::process::Command::new("sh").args(["-c", &format!("printf %s {}", quoted(word))]).output();

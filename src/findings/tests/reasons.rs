@@ -8,7 +8,7 @@ use crate::findings::{
     Finding,
     Reason::{self, *},
 };
-use crate::fixtures::{START, Scene, claim, pod, value};
+use crate::fixtures::{Change, START, Scene, claim, pod, value};
 use crate::memory::{Answer, Job, PATIENCE, Role};
 use crate::record::Blocked;
 use crate::settings::{Restart, Source};
@@ -16,7 +16,7 @@ use crate::snapshot::{Inquiry, MIXED_BACKEND_POOL, ManagedCluster, Progress, Sta
 use crate::time::{DAY, HOUR, MINUTE, SECOND};
 use crate::wiring::{Template, Wiring};
 
-type Case = (fn(&mut Scene), &'static [Reason], &'static str);
+type Case = (Change, &'static [Reason], &'static str);
 
 #[track_caller]
 fn check(start: fn() -> Scene, cases: &[Case]) {

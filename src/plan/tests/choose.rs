@@ -2,12 +2,12 @@ use std::collections::BTreeSet;
 
 use super::{UNAPPROVED, answers_for, failure};
 use crate::failure::Kind;
-use crate::fixtures::{START, Scene, value};
+use crate::fixtures::{Change, START, Scene, value};
 use crate::memory::{Answer, Job, PATIENCE, Role};
 use crate::plan::{Action, plan};
 use crate::settings::Source;
 use crate::time::{DAY, HOUR, MINUTE, SECOND};
-use crate::token::{Trigger, Value};
+use crate::token::{Token, Trigger, Value};
 
 #[test]
 fn at_rest_nothing_is_planned_until_midway() {
@@ -165,7 +165,7 @@ fn an_overruled_copy_falls_back_only_from_an_own_token_that_is_at_its_end() {
 
 #[test]
 fn nothing_is_written_after_a_failed_read_or_to_a_secret_that_is_not_joinkeeper_s_to_write() {
-    let obstacles: [fn(&mut Scene); 5] = [
+    let obstacles: [Change; 5] = [
         |scene| scene.snapshot.target = Err(failure(Kind::Unavailable)),
         |scene| scene.snapshot.tokens = Err(failure(Kind::Unavailable)),
         |scene| scene.target().paused = true,
@@ -190,7 +190,7 @@ fn the_operator_proves_the_tokens_in_play_and_status_proves_all() {
         (scene.memory.role, scene.target().paused) = (role, true);
         let actions = plan(scene.view()).actions;
         let [Action::Prove(tokens)] = &actions[..] else { panic!("{actions:?}") };
-        assert_eq!(tokens.iter().map(|token| token.id()).collect::<Vec<_>>(), expected);
+        assert_eq!(tokens.iter().map(Token::id).collect::<Vec<_>>(), expected);
     }
 }
 
@@ -204,7 +204,7 @@ fn a_token_whose_id_has_a_new_secret_is_dead() {
 
 #[test]
 fn among_the_cluster_s_tokens_a_lasting_plain_one_beats_a_newer_one() {
-    let flaws: [fn(&mut Scene); 3] = [
+    let flaws: [Change; 3] = [
         |scene| scene.add("newest").expires = Some(START + DAY),
         |scene| scene.add("newest").groups = vec!["system:bootstrappers:x".into()],
         |scene| scene.add("newest").owner = crate::token::Owner::OtherInstall,

@@ -4,9 +4,9 @@ mod restart;
 mod retire;
 
 use crate::failure::{Failure, Kind};
-use crate::fixtures::Scene;
-use crate::memory::Answer;
-use crate::time::Span;
+use crate::fixtures::{START, Scene};
+use crate::memory::{Answer, Job};
+use crate::time::{SECOND, Span};
 
 const UNAPPROVED: Answer = Answer::Accepted { auto_approved: false };
 
@@ -19,4 +19,35 @@ fn answers_for(scene: &mut Scene, id: &str, answer: &Answer, span: Span) {
     scene.answer(id, answer.clone());
     scene.now += span;
     scene.answer(id, answer.clone());
+}
+
+#[test]
+fn a_failed_write_is_left_out_until_its_retry_which_sets_the_next_wake() {
+    let mut scene = Scene::holding("zzaaaa");
+    scene.delete("zzaaaa");
+    scene.memory.failed(Job::Mint, failure(Kind::Unavailable), START);
+    assert_eq!((scene.writes().as_str(), scene.plan().wake), ("", Some(START + SECOND / 4)));
+    scene.now += SECOND;
+    assert_eq!(scene.plan().wake, Some(scene.now + Span::milliseconds(1)), "it fell due during the pass");
+    scene.memory.begin_pass(false, scene.settings.recheck_interval, scene.now);
+    assert_eq!(scene.writes(), "mint dead");
+}
+
+#[test]
+fn a_failed_read_plans_no_write_and_keeps_the_history() {
+    let mut scene = Scene::holding("zzaaaa");
+    scene.target().notes.history.rounds = vec![START];
+    scene.snapshot.confirm(Err(failure(Kind::Unavailable)));
+    assert_eq!(scene.snapshot.failure(), Some(&failure(Kind::Unavailable)));
+    assert_eq!((scene.writes().as_str(), scene.plan().history.rounds), ("", vec![START]));
+}
+
+#[test]
+fn an_uncached_read_overrules_the_list() {
+    let mut scene = Scene::holding("zzaaaa");
+    let unlisted = scene.add("bbbbbb").clone();
+    scene.delete("bbbbbb");
+    scene.add("cccccc");
+    scene.snapshot.confirm(Ok([("zzaaaa".into(), None), ("bbbbbb".into(), Some(unlisted))].into()));
+    assert!(scene.snapshot.tokens.unwrap().keys().eq(["bbbbbb", "cccccc"]));
 }

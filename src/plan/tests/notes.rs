@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::fixtures::{START, Scene, pod, token, value};
+use crate::fixtures::{Change, START, Scene, pod, token, value};
 use crate::memory::{Job, Role};
 use crate::plan::Action;
 use crate::record::{MOST_REPLACED, Notes, Record};
@@ -11,7 +11,7 @@ use crate::token::{Tag, Value};
 
 #[test]
 fn the_clean_up_after_an_expiry_or_a_revocation_is_no_loss() {
-    let losses = |change: fn(&mut Scene)| {
+    let losses = |change: Change| {
         let mut scene = Scene::holding("zzaaaa");
         scene.delete("zzaaaa");
         change(&mut scene);
@@ -25,7 +25,7 @@ fn the_clean_up_after_an_expiry_or_a_revocation_is_no_loss() {
 
 #[test]
 fn a_record_that_does_not_fit_is_made_again_with_the_held_tokens_unidentified() {
-    let changes: [fn(&mut Scene); 3] = [
+    let changes: [Change; 3] = [
         |scene| scene.target().notes.record = None,
         |scene| scene.target().uid = "new".into(),
         |scene| scene.record().stale_since += DAY,
@@ -87,7 +87,6 @@ fn add_node(scene: &mut Scene, image: &str) -> bool {
 
 #[test]
 fn an_upgrade_rotates_an_own_token_unless_a_rotation_serves_it_already() {
-    type Change = fn(&mut Scene);
     let cases: [(Change, bool); 6] = [
         (|_| (), true),
         (|scene| scene.settings.rotate_on.clear(), false),
@@ -159,7 +158,7 @@ fn a_writer_that_puts_there_what_joinkeeper_would_have_is_no_rival() {
 
 #[test]
 fn stale_pods_are_unidentified_once_anything_about_them_is_forgotten() {
-    let changes: [(fn(&mut Scene), bool); 4] = [
+    let changes: [(Change, bool); 4] = [
         (|scene| scene.record().replaced = tags(MOST_REPLACED - 1), false),
         (|scene| scene.record().replaced = tags(MOST_REPLACED), true),
         (|scene| scene.record().unidentified = true, true),

@@ -1,6 +1,6 @@
 use super::failure;
 use crate::failure::{Failure, Kind};
-use crate::fixtures::{START, Scene, claim, pod};
+use crate::fixtures::{Change, START, Scene, claim, pod};
 use crate::memory::{Answer, Job};
 use crate::plan::{Action, Wait};
 use crate::record::Blocked;
@@ -10,7 +10,7 @@ use crate::time::{HOUR, MINUTE, SECOND};
 
 #[test]
 fn a_planned_restart_waits_for_each_kind_of_unrest_and_an_urgent_one_for_none() {
-    let unrest: [fn(&mut Scene); 7] = [
+    let unrest: [Change; 7] = [
         |scene| scene.set_claims([claim("new", START, Progress::Launching)]),
         |scene| scene.snapshot.surroundings.claims = Err(Failure::pending()),
         |scene| scene.snapshot.deployments.as_mut().unwrap()[0].rolling_out = true,
@@ -94,7 +94,7 @@ fn a_pod_that_a_wrong_selector_hid_from_the_record_is_stale() {
 
 #[test]
 fn nothing_is_evicted_without_a_sealed_working_token_or_under_restart_never() {
-    let cases: [(fn(&mut Scene), Wait); 4] = [
+    let cases: [(Change, Wait); 4] = [
         (|scene| scene.settings.policy.restart = Restart::Never, Wait::Disabled),
         (|scene| scene.record().seal = None, Wait::Token),
         (|scene| scene.answer("zzbbbb", Answer::Unauthenticated), Wait::Token),

@@ -1,6 +1,6 @@
 use super::{answers_for, failure};
 use crate::failure::Kind;
-use crate::fixtures::{START, Scene, pod, value};
+use crate::fixtures::{Change, START, Scene, pod, value};
 use crate::memory::{Answer, Role};
 use crate::plan::Action;
 use crate::settings::Source;
@@ -29,7 +29,7 @@ fn a_token_is_retired_only_when_nothing_can_hold_it() {
     assert!(
         matches!(&released().plan().actions[..], [Action::Retire { expires, .. }] if *expires == START + HOUR + SECOND * 3)
     );
-    let doubts: [fn(&mut Scene); 7] = [
+    let doubts: [Change; 7] = [
         |scene| scene.pods()[0].template.wiring = Wiring::Literal { value: value("zzaaaa"), in_flag: false },
         |scene| scene.snapshot.deployments.as_mut().unwrap()[0].template.wiring = Wiring::Elsewhere(String::new()),
         |scene| scene.snapshot.deployments = Err(failure(Kind::Forbidden)),
