@@ -75,6 +75,15 @@ fn a_shortage_is_a_fault_the_third_time_or_once_it_has_lasted() {
 }
 
 #[test]
+fn evidence_is_kept_of_a_thousand_claims_at_most() {
+    let failed = Progress::LaunchFailed { code: "Denied".into(), message: String::new() };
+    let mut scene = Scene::holding("zzaaaa");
+    scene.set_claims((0..1001).map(|number| claim(&format!("vm{number}"), START, failed.clone())));
+    scene.findings();
+    assert_eq!(scene.evidence.of(|_| true).len(), 1000);
+}
+
+#[test]
 fn only_claims_made_while_the_dead_token_was_held_are_doomed() {
     let mut scene = Scene::holding("zzaaaa");
     scene.add("aaaaaa");
@@ -115,6 +124,8 @@ fn the_template_decides_whether_karpenter_is_wired_and_the_pod_whether_it_has_dr
     assert_eq!((scene.reasons(), scene.view().has_drift()), (vec![], true));
     scene.snapshot.deployments.as_mut().unwrap()[0].template.wiring = literal;
     assert_eq!(scene.reasons(), [NotWired]);
+    scene.pods()[0].template.wiring = Wiring::Elsewhere(String::new());
+    assert!(scene.view().has_drift(), "it may hold anything");
 }
 
 proptest! {

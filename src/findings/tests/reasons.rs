@@ -8,12 +8,12 @@ use crate::findings::{
     Finding,
     Reason::{self, *},
 };
-use crate::fixtures::{Change, START, Scene, claim, pod, value};
+use crate::fixtures::{Change, START, Scene, claim, pod, token, value};
 use crate::memory::{Answer, Job, PATIENCE, Role};
 use crate::record::Blocked;
 use crate::settings::{Restart, Source};
-use crate::snapshot::{Inquiry, MIXED_BACKEND_POOL, ManagedCluster, Progress, Stage, UnhealthyPool};
-use crate::time::{DAY, HOUR, MINUTE, SECOND};
+use crate::snapshot::{Claim, Inquiry, MIXED_BACKEND_POOL, ManagedCluster, Progress, Stage, UnhealthyPool};
+use crate::time::{DAY, HOUR, MINUTE, SECOND, Time};
 use crate::wiring::{Template, Wiring};
 
 type Case = (Change, &'static [Reason], &'static str);
@@ -115,6 +115,7 @@ fn of_the_way_to_karpenter() {
     }
     check(|| Scene::rotated("aaaaaa", "zzbbbb"), &[
         (|_| (), &[KarpenterStale], "Without one:\n  joinkeeper sync"),
+        (|s| { s.delete("aaaaaa"); s.record().replaced.push(token("cccccc").tag().clone()) }, &[TokenRejected, KarpenterStale], "Karpenter may hold"),
         (|s| s.pods()[0].terminating = true, &[KarpenterStale], "None is needed"),
         (|s| s.set_claims([claim("vm", START, Progress::Launching)]), &[KarpenterStale], "for 1 NodeClaim to register"),
         (|s| s.delete("aaaaaa"), &[TokenRejected, KarpenterStale], "A running joinkeeper restarts"),
@@ -156,6 +157,8 @@ fn of_access() {
         (|s| s.snapshot.target = Err(failure(Kind::Unauthenticated)), &[ApiUnavailable], "Log in again"),
         (|s| s.snapshot.surroundings.nodes = Err(Failure::pending()), &[], ""),
         (|s| s.answer("zzaaaa", Answer::Failed(failure(Kind::Unavailable))), &[ApiUnavailable], "kubectl get --raw /readyz"),
+        (|s| { s.snapshot.target = Err(failure(Kind::Unavailable)); s.delete("zzaaaa"); s.pods().clear() }, &[ApiUnavailable], ""),
+        (|s| (s.snapshot.target, s.snapshot.tokens) = (Ok(None), Err(failure(Kind::Unavailable))), &[ApiUnavailable], ""),
         (|s| s.answer("zzaaaa", Answer::Unauthenticated), &[], ""),
         (|s| { s.answer("zzaaaa", Answer::Unauthenticated); s.memory.role = Role::Status }, &[ApiUnavailable], "waits 30s"),
         (|s| s.memory.failed(Job::Publish, failure(Kind::Refused), START), &[ApiUnavailable], "webhook refuses"),
@@ -174,6 +177,10 @@ fn of_joins() {
         scene.set_claims([launched("vm", START), claim("joined", START - DAY, Progress::Registered { at: START - DAY })]);
         (inquiry(scene).stages, scene.now) = ([("vm".to_owned(), stage)].into(), START + MINUTE * 5);
     }
+    fn joined_before(scene: &mut Scene, created: Time) {
+        let joined = claim("joined", created, Progress::Registered { at: START + MINUTE });
+        scene.set_claims([launched("vm", START), Claim { pool: "other".into(), ..joined }]);
+    }
     fn fail_launch(scene: &mut Scene, code: &str) {
         scene.set_claims([claim("vm", START, Progress::LaunchFailed { code: code.into(), message: "no".into() })]);
     }
@@ -184,6 +191,9 @@ fn of_joins() {
     check(healthy, &[
         (|s| stuck(s, Stage::NoCsr), &[JoinsStuck], "It is not the token: Karpenter holds token zzaaaa, which works.\nvm: the VM never"),
         (|s| stuck(s, Stage::NoCsr), &[JoinsStuck], "Last join with token zzaaaa: none on record"),
+        (|s| { stuck(s, Stage::NoCsr); joined_before(s, START + SECOND) }, &[JoinsStuck], "Last join with token zzaaaa: 4m ago"),
+        (|s| { stuck(s, Stage::NoCsr); joined_before(s, START) }, &[JoinsStuck], "Last join with token zzaaaa: none on record"),
+        (|s| { stuck(s, Stage::NoCsr); s.now -= SECOND }, &[], ""),
         (|s| stuck(s, Stage::CsrPending), &[JoinsStuck], "kubectl get csr"),
         (|s| stuck(s, Stage::CsrDenied), &[JoinsStuck], "kubectl get csr"),
         (|s| stuck(s, Stage::Issued), &[JoinsStuck], "kubectl describe nodeclaim 'vm'"),

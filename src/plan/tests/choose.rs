@@ -23,6 +23,27 @@ fn at_rest_nothing_is_planned_until_midway() {
 }
 
 #[test]
+fn a_sound_own_token_is_kept_beside_the_cluster_s_and_a_retired_one_is_not() {
+    let mut scene = Scene::holding("zzaaaa");
+    scene.add("aaaaaa");
+    answers_for(&mut scene, "zzaaaa", &Answer::Accepted { auto_approved: true }, HOUR);
+    assert_eq!(scene.writes(), "");
+    scene.origin("zzaaaa").retired = true;
+    assert_eq!(scene.writes(), "mint scheduled");
+}
+
+#[test]
+fn a_token_is_dead_from_the_second_of_its_expiry() {
+    let mut scene = Scene::holding("aaaaaa");
+    scene.add("aaaaaa").expires = Some(START + SECOND);
+    assert_eq!(scene.writes(), "mint source_changed");
+    scene.now += SECOND;
+    assert_eq!(scene.writes(), "mint dead");
+    (scene.snapshot.target, scene.memory.notes.record) = (Ok(None), None);
+    assert_eq!(scene.writes(), "mint initial");
+}
+
+#[test]
 fn a_refusal_is_unknown_until_it_has_lasted_without_a_break() {
     let mut scene = Scene::holding("zzaaaa");
     answers_for(&mut scene, "zzaaaa", &Answer::Unauthenticated, PATIENCE - SECOND);
@@ -146,6 +167,16 @@ fn a_copy_that_another_has_overruled_only_repairs() {
     assert!(scene.plan().actions.is_empty());
     scene.target().value = Some(Value::Malformed);
     assert_eq!(scene.writes(), "mint dead");
+}
+
+#[test]
+fn an_overruled_copy_rotates_an_own_token_unless_its_source_is_aks() {
+    for (source, expected) in [(Source::Own, "mint scheduled"), (Source::Aks, "")] {
+        let mut scene = Scene::holding("zzaaaa");
+        scene.add("aaaaaa");
+        (scene.settings.policy.source, scene.memory.stated_source, scene.now) = (source, true, START + DAY * 15);
+        assert_eq!(scene.writes(), expected);
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@ mod choose;
 mod notes;
 mod restart;
 mod retire;
+mod spares;
 
 use crate::failure::{Failure, Kind};
 use crate::fixtures::{START, Scene};

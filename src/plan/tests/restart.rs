@@ -38,6 +38,8 @@ fn a_planned_restart_comes_more_than_an_overlap_before_the_held_token_expires() 
     scene.set_claims([claim("new", START, Progress::Launching)]);
     scene.add("zzaaaa").expires = Some(START + MINUTE * 90);
     assert_eq!(scene.plan().wait, Some(Wait::Launches { claims: 1, until: START + MINUTE * 25 }));
+    (scene.settings.policy.overlap, scene.add("zzaaaa").expires) = (MINUTE * 2, Some(START + MINUTE * 10));
+    assert_eq!(scene.plan().wait, Some(Wait::Launches { claims: 1, until: START + MINUTE * 7 }));
 }
 
 #[test]

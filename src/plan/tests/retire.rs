@@ -29,7 +29,11 @@ fn a_token_is_retired_only_when_nothing_can_hold_it() {
     assert!(
         matches!(&released().plan().actions[..], [Action::Retire { expires, .. }] if *expires == START + HOUR + SECOND * 3)
     );
-    let doubts: [Change; 7] = [
+    let doubts: [Change; 8] = [
+        |scene| {
+            let typed = Wiring::Literal { value: value("zzaaaa"), in_flag: false };
+            scene.snapshot.deployments.as_mut().unwrap()[0].template.wiring = typed;
+        },
         |scene| scene.pods()[0].template.wiring = Wiring::Literal { value: value("zzaaaa"), in_flag: false },
         |scene| scene.snapshot.deployments.as_mut().unwrap()[0].template.wiring = Wiring::Elsewhere(String::new()),
         |scene| scene.snapshot.deployments = Err(failure(Kind::Forbidden)),
