@@ -5,19 +5,22 @@ use std::sync::Arc;
 
 use proptest::test_runner::{Config, RngSeed};
 
+use crate::failure::{Failure, Kind};
 use crate::findings::{self, Evidence, Finding, Reason};
 use crate::memory::{Answer, Memory, Role};
 use crate::plan::{Action, Plan, plan};
 use crate::record::{Notes, Record, Seal};
 use crate::settings::{Policy, Settings};
 use crate::snapshot::{Claim, Deployment, Pod, Progress, Snapshot, Surroundings, Target};
-use crate::time::{DAY, HOUR, MINUTE, Time};
+use crate::time::{DAY, HOUR, MINUTE, Span, Time};
 use crate::token::{Origin, Owner, Token, TokenSecret, Trigger, Value};
 use crate::view::View;
 use crate::wiring::{Template, Wiring};
 
 pub const START: Time = Time::from_timestamp(1_800_000_000, 0).unwrap();
 pub const MOST_PROOFS: usize = 100;
+pub const WORKS: Answer = Answer::Accepted { auto_approved: true };
+pub const UNAPPROVED: Answer = Answer::Accepted { auto_approved: false };
 
 pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, cases: 128, ..Config::default() }
@@ -40,6 +43,10 @@ pub fn settings() -> Settings {
         joinkeeper_flags: String::new(),
         source_flag: None,
     }
+}
+
+pub fn failure(kind: Kind) -> Failure {
+    Failure { kind, request: "do this".into(), why: "no".into() }
 }
 
 pub fn token(id: &str) -> Token {
@@ -192,6 +199,13 @@ impl Scene {
         self.memory.proved(token(id).tag(), answer, self.now);
     }
 
+    /// Gives the same answer now and again after `span`.
+    pub fn answer_for(&mut self, id: &str, answer: &Answer, span: Span) {
+        self.answer(id, answer.clone());
+        self.now += span;
+        self.answer(id, answer.clone());
+    }
+
     pub fn view(&self) -> View<'_> {
         View { snapshot: &self.snapshot, memory: &self.memory, settings: &self.settings, now: self.now }
     }
@@ -205,7 +219,7 @@ impl Scene {
                 return plan;
             };
             for token in tokens {
-                self.memory.proved(token.tag(), Answer::Accepted { auto_approved: true }, self.now);
+                self.memory.proved(token.tag(), WORKS, self.now);
             }
         }
         panic!("the plan asks for proof without end");

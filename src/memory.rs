@@ -217,25 +217,18 @@ impl Memory {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixtures::{Change, START, Scene, token};
+    use crate::fixtures::{Change, START, Scene, UNAPPROVED, WORKS, failure, token};
     use crate::time::{DAY, HOUR, MINUTE};
-
-    const WORKS: Answer = Answer::Accepted { auto_approved: true };
-
-    fn failure(kind: Kind) -> Failure {
-        Failure::new(kind, "write", "no")
-    }
 
     #[test]
     fn a_proof_is_repeated_quickly_at_first_and_ever_more_slowly() {
-        let (failed, unapproved) =
-            (Answer::Failed(failure(Kind::Unavailable)), Answer::Accepted { auto_approved: false });
+        let failed = Answer::Failed(failure(Kind::Unavailable));
         for (answer, age, wait) in [
             (WORKS, Span::zero(), None),
             (Answer::Unauthenticated, Span::zero(), Some(SECOND / 50)),
             (Answer::Unauthenticated, PATIENCE - SECOND, Some(SECOND)),
             (Answer::Unauthenticated, PATIENCE, Some(PATIENCE / 2)),
-            (unapproved, Span::zero(), Some(PATIENCE)),
+            (UNAPPROVED, Span::zero(), Some(PATIENCE)),
             (failed.clone(), Span::zero(), Some(SECOND / 4)),
             (failed, HOUR, Some(MINUTE)),
         ] {

@@ -8,7 +8,7 @@ use crate::findings::{
     Finding,
     Reason::{self, *},
 };
-use crate::fixtures::{Change, START, Scene, claim, pod, token, value};
+use crate::fixtures::{Change, START, Scene, UNAPPROVED, claim, failure, pod, token, value};
 use crate::memory::{Answer, Job, PATIENCE, Role};
 use crate::record::Blocked;
 use crate::settings::{Restart, Source};
@@ -32,16 +32,6 @@ fn check(start: fn() -> Scene, cases: &[Case]) {
 
 fn healthy() -> Scene {
     Scene::holding("zzaaaa")
-}
-
-fn failure(kind: Kind) -> Failure {
-    Failure::new(kind, "do this", "no")
-}
-
-fn lasting(scene: &mut Scene, id: &str, answer: &Answer) {
-    scene.answer(id, answer.clone());
-    scene.now += PATIENCE;
-    scene.answer(id, answer.clone());
 }
 
 fn set_templates(scene: &mut Scene, change: impl Fn(&mut Template)) {
@@ -75,10 +65,10 @@ fn of_tokens() {
         (|s| type_in(s, "absent", false), &[TokenRejected, NotWired], "Make Karpenter read it"),
         (|s| s.answer("zzaaaa", Answer::CsrForbidden), &[], ""),
         (|s| { s.answer("zzaaaa", Answer::CsrForbidden); s.memory.role = Role::Status }, &[CsrForbidden], "token zzaaaa"),
-        (|s| { lasting(s, "zzaaaa", &Answer::CsrForbidden); s.add("aaaaaa"); }, &[CsrForbidden], "create clusterrolebinding"),
-        (|s| { s.add("aaaaaa"); lasting(s, "aaaaaa", &Answer::CsrForbidden) }, &[], ""),
+        (|s| { s.answer_for("zzaaaa", &Answer::CsrForbidden, PATIENCE); s.add("aaaaaa"); }, &[CsrForbidden], "create clusterrolebinding"),
+        (|s| { s.add("aaaaaa"); s.answer_for("aaaaaa", &Answer::CsrForbidden, PATIENCE) }, &[], ""),
         (|s| { s.snapshot.target = Ok(None); s.answer("zzaaaa", Answer::CsrForbidden) }, &[CsrForbidden, NoUsableToken], "token zzaaaa"),
-        (|s| s.answer("zzaaaa", Answer::Accepted { auto_approved: false }), &[CsrNotApproved], "auto-approve"),
+        (|s| s.answer("zzaaaa", UNAPPROVED), &[CsrNotApproved], "auto-approve"),
         (|s| s.snapshot.target = Ok(None), &[NoUsableToken], "so it cannot start"),
         (|s| { s.snapshot.target = Ok(None); s.settings.policy.source = Source::Aks }, &[NoUsableToken], "sync --source own"),
         (|s| { s.snapshot.target = Ok(None); s.delete("zzaaaa") }, &[NoUsableToken], "prove it and publish it"),

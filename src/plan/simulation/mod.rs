@@ -14,7 +14,7 @@ use rand::{Rng, SeedableRng};
 
 use super::{Action, plan};
 use crate::failure::{Kind, Read};
-use crate::fixtures;
+use crate::fixtures::{self, failure};
 use crate::memory::{Answer, Memory, Role};
 use crate::record::Notes;
 use crate::settings::{Restart, Settings, Source};
@@ -22,7 +22,7 @@ use crate::snapshot::{Inventory, PoolNode, Snapshot};
 use crate::time::{DAY, HOUR, MINUTE, SECOND};
 use crate::token::{Trigger, Value};
 use crate::view::View;
-use model::{Model, failure};
+use model::Model;
 
 const STEPS: usize = 60;
 const SOURCES: [Source; 3] = [Source::Auto, Source::Own, Source::Aks];

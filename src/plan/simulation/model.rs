@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rand::rngs::SmallRng;
 
-use crate::failure::{Failure, Kind, Read};
-use crate::fixtures::{self, START};
+use crate::failure::{Kind, Read};
+use crate::fixtures::{self, START, failure};
 use crate::memory::{Answer, Memory, Minted};
 use crate::plan::Action;
 use crate::record::{Notes, Seal};
@@ -34,10 +34,6 @@ pub struct Model {
     pub ever_minted: BTreeSet<String>,
     pub writes: usize,
     counter: usize,
-}
-
-pub fn failure(kind: Kind) -> Failure {
-    Failure { kind, request: String::new(), why: String::new() }
 }
 
 impl Model {

@@ -1,8 +1,7 @@
 use std::collections::BTreeSet;
 
-use super::{UNAPPROVED, answers_for, failure};
 use crate::failure::Kind;
-use crate::fixtures::{Change, START, Scene, value};
+use crate::fixtures::{Change, START, Scene, UNAPPROVED, WORKS, failure, value};
 use crate::memory::{Answer, Job, PATIENCE, Role};
 use crate::plan::{Action, plan};
 use crate::settings::Source;
@@ -26,7 +25,7 @@ fn at_rest_nothing_is_planned_until_midway() {
 fn a_sound_own_token_is_kept_beside_the_cluster_s_and_a_retired_one_is_not() {
     let mut scene = Scene::holding("zzaaaa");
     scene.add("aaaaaa");
-    answers_for(&mut scene, "zzaaaa", &Answer::Accepted { auto_approved: true }, HOUR);
+    scene.answer_for("zzaaaa", &WORKS, HOUR);
     assert_eq!(scene.writes(), "");
     scene.origin("zzaaaa").retired = true;
     assert_eq!(scene.writes(), "mint scheduled");
@@ -46,12 +45,12 @@ fn a_token_is_dead_from_the_second_of_its_expiry() {
 #[test]
 fn a_refusal_is_unknown_until_it_has_lasted_without_a_break() {
     let mut scene = Scene::holding("zzaaaa");
-    answers_for(&mut scene, "zzaaaa", &Answer::Unauthenticated, PATIENCE - SECOND);
+    scene.answer_for("zzaaaa", &Answer::Unauthenticated, PATIENCE - SECOND);
     assert_eq!((scene.writes(), scene.plan().wake), (String::new(), Some(START + PATIENCE)));
     scene.answer("zzaaaa", Answer::Failed(failure(Kind::Unavailable)));
-    answers_for(&mut scene, "zzaaaa", &Answer::Unauthenticated, PATIENCE - SECOND);
+    scene.answer_for("zzaaaa", &Answer::Unauthenticated, PATIENCE - SECOND);
     assert_eq!(scene.writes(), "");
-    answers_for(&mut scene, "zzaaaa", &Answer::Unauthenticated, SECOND);
+    scene.answer_for("zzaaaa", &Answer::Unauthenticated, SECOND);
     assert_eq!(scene.writes(), "mint dead");
 }
 
@@ -60,7 +59,7 @@ fn a_proof_from_a_cached_list_does_not_count_until_the_secret_is_read() {
     let mut scene = Scene::holding("aaaaaa").with_source(Source::Aks);
     scene.delete("aaaaaa");
     scene.add("bbbbbb").confirmed = false;
-    scene.answer("bbbbbb", Answer::Accepted { auto_approved: true });
+    scene.answer("bbbbbb", WORKS);
     assert!(matches!(&plan(scene.view()).actions[0], Action::Prove(tokens) if tokens[0].id() == "bbbbbb"));
 }
 
@@ -70,9 +69,9 @@ fn a_new_token_that_fails_proof_is_kept_and_auto_falls_back_once_that_has_lasted
     scene.add("aaaaaa");
     scene.now += DAY * 15;
     scene.origin("zzbbbb").replaces = Some("zzaaaa".into());
-    answers_for(&mut scene, "zzbbbb", &Answer::Unauthenticated, SECOND);
+    scene.answer_for("zzbbbb", &Answer::Unauthenticated, SECOND);
     assert_eq!((scene.writes(), scene.plan().awaits_token), (String::new(), true));
-    answers_for(&mut scene, "zzbbbb", &Answer::Unauthenticated, PATIENCE);
+    scene.answer_for("zzbbbb", &Answer::Unauthenticated, PATIENCE);
     assert_eq!(scene.writes(), "publish aaaaaa");
     let mut scene = scene.with_source(Source::Own);
     assert_eq!((scene.writes(), scene.plan().stuck), (String::new(), true));
@@ -128,9 +127,9 @@ fn approval_ranks_a_token_higher_once_its_absence_has_lasted() {
     for (published, source) in [("zzaaaa", Source::Auto), ("bbbbbb", Source::Aks)] {
         let mut scene = Scene::holding(published).with_source(source);
         scene.add("aaaaaa").created -= DAY;
-        answers_for(&mut scene, published, &UNAPPROVED, SECOND);
+        scene.answer_for(published, &UNAPPROVED, SECOND);
         assert_eq!(scene.writes(), "");
-        answers_for(&mut scene, published, &UNAPPROVED, PATIENCE);
+        scene.answer_for(published, &UNAPPROVED, PATIENCE);
         assert_eq!(scene.writes(), "publish aaaaaa");
         scene.add("aaaaaa").expires = Some(scene.now + MINUTE);
         assert_eq!(scene.writes().is_empty(), source == Source::Aks, "but not above lasting an overlap");
@@ -143,9 +142,9 @@ fn a_worse_token_waits_a_moment_for_a_better_one_that_is_refused() {
     scene.delete("aaaaaa");
     scene.add("better");
     scene.add("worse0").groups = vec!["system:bootstrappers:x".into()];
-    answers_for(&mut scene, "better", &Answer::Unauthenticated, SECOND);
+    scene.answer_for("better", &Answer::Unauthenticated, SECOND);
     assert_eq!(scene.writes(), "");
-    answers_for(&mut scene, "better", &Answer::Unauthenticated, SECOND);
+    scene.answer_for("better", &Answer::Unauthenticated, SECOND);
     assert_eq!(scene.writes(), "publish worse0");
 }
 
@@ -155,7 +154,7 @@ fn a_published_token_in_doubt_or_of_the_same_second_is_kept() {
     scene.add("aaaaaa");
     scene.add("cccccc");
     assert_eq!(scene.writes(), "");
-    answers_for(&mut scene, "bbbbbb", &Answer::Failed(failure(Kind::Unavailable)), HOUR);
+    scene.answer_for("bbbbbb", &Answer::Failed(failure(Kind::Unavailable)), HOUR);
     assert_eq!(scene.writes(), "");
 }
 
@@ -190,7 +189,7 @@ fn an_overruled_copy_falls_back_only_from_an_own_token_that_is_at_its_end() {
     scene.add("zzaaaa").expires = Some(START + HOUR);
     assert_eq!(scene.writes(), "publish aaaaaa");
     scene.add("zzaaaa").expires = Some(START + DAY);
-    answers_for(&mut scene, "zzaaaa", &Answer::Unauthenticated, PATIENCE);
+    scene.answer_for("zzaaaa", &Answer::Unauthenticated, PATIENCE);
     assert_eq!(scene.writes(), "publish aaaaaa");
 }
 
@@ -257,7 +256,7 @@ fn only_the_ten_best_of_the_cluster_s_tokens_and_the_published_one_are_tried() {
         scene.add("oldest").created -= DAY;
         for id in (0..refused).map(|number| format!("{number:0>6}")) {
             scene.add(&id);
-            answers_for(&mut scene, &id, &Answer::Unauthenticated, PATIENCE);
+            scene.answer_for(&id, &Answer::Unauthenticated, PATIENCE);
         }
         assert_eq!((scene.writes(), scene.plan().stuck), (expected.to_owned(), refused == 10 && !published));
     }

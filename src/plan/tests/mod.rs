@@ -4,23 +4,10 @@ mod restart;
 mod retire;
 mod spares;
 
-use crate::failure::{Failure, Kind};
-use crate::fixtures::{START, Scene};
-use crate::memory::{Answer, Job};
+use crate::failure::Kind;
+use crate::fixtures::{START, Scene, failure};
+use crate::memory::Job;
 use crate::time::{SECOND, Span};
-
-const UNAPPROVED: Answer = Answer::Accepted { auto_approved: false };
-
-fn failure(kind: Kind) -> Failure {
-    Failure::new(kind, "write", "no")
-}
-
-/// Gives the same answer now and again after `span`.
-fn answers_for(scene: &mut Scene, id: &str, answer: &Answer, span: Span) {
-    scene.answer(id, answer.clone());
-    scene.now += span;
-    scene.answer(id, answer.clone());
-}
 
 #[test]
 fn a_failed_write_is_left_out_until_its_retry_which_sets_the_next_wake() {

@@ -1,6 +1,5 @@
-use super::failure;
 use crate::failure::{Failure, Kind};
-use crate::fixtures::{Change, START, Scene, claim, pod};
+use crate::fixtures::{Change, START, Scene, claim, failure, pod};
 use crate::memory::{Answer, Job};
 use crate::plan::{Action, Wait};
 use crate::record::Blocked;

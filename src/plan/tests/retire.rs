@@ -1,6 +1,5 @@
-use super::{answers_for, failure};
 use crate::failure::Kind;
-use crate::fixtures::{Change, START, Scene, pod, value};
+use crate::fixtures::{Change, START, Scene, failure, pod, value};
 use crate::memory::{Answer, Role};
 use crate::plan::Action;
 use crate::settings::Source;
@@ -85,7 +84,7 @@ fn a_copy_under_aks_leaves_a_token_alone_that_another_copy_may_publish() {
 fn a_new_token_is_kept_while_it_is_tried_but_not_past_midway() {
     let mut scene = Scene::holding("aaaaaa");
     scene.add("zzbbbb");
-    answers_for(&mut scene, "zzbbbb", &Answer::Unauthenticated, HOUR);
+    scene.answer_for("zzbbbb", &Answer::Unauthenticated, HOUR);
     assert_eq!(scene.writes(), "");
     scene.now = START + DAY * 15;
     assert_eq!(scene.writes(), "mint source_changed, retire zzbbbb");

@@ -1,6 +1,5 @@
 //! Own tokens that are minted and not published.
 
-use super::answers_for;
 use crate::fixtures::{Change, START, Scene, token};
 use crate::memory::{Answer, PATIENCE, Role};
 use crate::settings::Source;
@@ -38,7 +37,7 @@ fn a_spare_that_fails_proof_is_reported_once_that_has_lasted_and_until_one_passe
     let mut scene = Scene::holding("zzaaaa").with_source(Source::Own);
     scene.now = START + DAY * 15;
     scene.origin("zzbbbb").replaces = Some("zzaaaa".into());
-    answers_for(&mut scene, "zzbbbb", &Answer::Unauthenticated, PATIENCE);
+    scene.answer_for("zzbbbb", &Answer::Unauthenticated, PATIENCE);
     let why = scene.plan().history.own_unavailable;
     assert_eq!(why.as_deref(), Some("own token zzbbbb failed proof: the API server does not accept it"));
 
