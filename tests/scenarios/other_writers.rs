@@ -89,6 +89,7 @@ fn a_script_that_fights_back_with_a_working_value_wins_and_is_named() {
     world.status().says("SecretContested", "copy-script");
     world.await_passes();
     assert_eq!((overwrites, world.mints(), world.published()), (3, 1, Some(aks.clone())));
+    assert!(world.restarts() <= 2);
 
     world.delete_token(&aks);
     assert!(world.joins(&world.settled_after(&aks)), "a dead value is repaired all the same");

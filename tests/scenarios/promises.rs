@@ -270,12 +270,15 @@ fn p9_at_rest_it_writes_nothing_and_karpenter_does_not_need_it() {
         let before = proofs();
         until("the token is proven again and again", || proofs() >= before + count * 3);
     };
-    // A machine that stalls can make a request late, which is rightly reported.
+    rechecks(10);
+    let stored = world.writes();
+    // A machine that stalls can make a request late, which rightly gives an Event and a log line.
     until("twenty rechecks pass with no write and no log line", || {
         let before = activity();
         rechecks(20);
         activity() == before
     });
+    assert_eq!(world.writes(), stored, "nothing but such an Event is ever written");
 
     assert!(operator.terminate().success());
     let writes = world.proxy.count(Request::is_write);
