@@ -18,7 +18,7 @@ use reqwest::Url;
 
 use super::failure;
 use super::transport::Transport;
-use crate::model::aks::AzureFailure;
+use crate::model::AzureFailure;
 use crate::model::text::{REDACTED, with_causes};
 
 const TOKEN_FILE: &str = "AZURE_FEDERATED_TOKEN_FILE";

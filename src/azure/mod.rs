@@ -20,9 +20,9 @@ pub use resource_id::ClusterId;
 use credential::Credential;
 use transport::Transport;
 
-use crate::model::aks::{AzureFailure, ManagedCluster};
 use crate::model::text::{REDACTED, clean, quoted};
 use crate::model::time::Time;
+use crate::model::{AzureFailure, ManagedCluster};
 
 /// The longest pause after a failure, whatever `Retry-After` asks for.
 const LONGEST_PAUSE: Duration = Duration::from_mins(10);

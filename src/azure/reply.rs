@@ -6,9 +6,9 @@ use azure_mgmt_containerservice::models::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::aks::{Activity, AgentPool, MOST_POOLS, ManagedCluster, Network, Power};
 use crate::model::text::{clean, host_of};
 use crate::model::time::Time;
+use crate::model::{Activity, AgentPool, MOST_POOLS, ManagedCluster, Network, Power};
 
 /// `None` if the body is not a managed cluster. A part that cannot be read is unknown, and the rest still counts.
 pub fn managed_cluster(body: &[u8], asked_at: Time) -> Option<ManagedCluster> {

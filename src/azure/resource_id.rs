@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::model::aks::ClusterName;
+use crate::model::ClusterName;
 use crate::model::text::is_uuid;
 
 #[derive(Clone, Debug)]

@@ -10,11 +10,9 @@ use tracing::level_filters::LevelFilter;
 use super::flags;
 use super::values::{self, EventKinds};
 use crate::azure::{AzureSettings, ClusterId, CredentialKind};
-use crate::model::settings::{Mode, RestartMode, Settings, SharedSettings, Source};
-use crate::model::stored::MOST_ENTRIES;
 use crate::model::text::{clean, quoted};
 use crate::model::time::Span;
-use crate::model::version::Version;
+use crate::model::{MOST_ENTRIES, Mode, RestartMode, Settings, SharedSettings, Source, Version};
 
 const NAMESPACE: &str = "kube-system";
 const SECRET_NAME: &str = "karpenter-bootstrap-token";

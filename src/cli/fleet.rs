@@ -9,8 +9,8 @@ use super::status::{Examination, examine, no_connection};
 use super::{Args, Exit, Fatal};
 use crate::decide::summary::fleet::{Cells, Row, health};
 use crate::k8s::Kubeconfig;
-use crate::model::settings::{Mode, SharedSettings};
 use crate::model::time::brief;
+use crate::model::{Mode, SharedSettings};
 
 /// Each cluster takes several connections, and macOS allows a process 256 open files.
 const AT_ONCE: usize = 16;

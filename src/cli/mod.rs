@@ -22,8 +22,8 @@ use output::print;
 use crate::azure::Azure;
 use crate::decide::summary::Health;
 use crate::k8s::{Client, ConnectError, Kubeconfig};
-use crate::model::settings::{Mode, Settings, SharedSettings};
 use crate::model::time::MINUTE;
+use crate::model::{Mode, Settings, SharedSettings};
 
 /// The exit codes, which are a public interface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use std::pin::pin;
 use tokio::net::TcpListener;
 
 use super::{Args, Exit, Fatal};
-use crate::model::settings::{Mode, SharedSettings};
+use crate::model::{Mode, SharedSettings};
 use crate::operator::{Live, Operator};
 use crate::telemetry::serve;
 

@@ -10,14 +10,14 @@ use super::output::{self, print};
 use super::{Args, Exit, Fatal};
 use crate::azure::Azure;
 use crate::decide::audit::doubts;
-use crate::decide::findings::{Finding, Reason, api_failure};
+use crate::decide::findings::api_failure;
 use crate::decide::summary::Health;
 use crate::decide::summary::report::StatusReport;
 use crate::decide::summary::status::strict_health;
 use crate::decide::suspects::diagnostics_request;
+use crate::decide::{Finding, Reason};
 use crate::k8s::{Client, Kubeconfig};
-use crate::model::install::Location;
-use crate::model::settings::{Mode, SharedSettings};
+use crate::model::{Location, Mode, SharedSettings};
 use crate::operator::{Live, Outcome, Reconciler, Start};
 
 /// Long enough to outlast the refusals of a starting API server.

@@ -12,8 +12,7 @@ use crate::decide::findings::list_of;
 use crate::decide::summary::revoked::certificates;
 use crate::decide::summary::sync::{SyncOutcome, SyncProgress};
 use crate::k8s::Client;
-use crate::model::settings::{Mode, Settings, SharedSettings, Source};
-use crate::model::snapshot::{ListMode, Snapshot};
+use crate::model::{ListMode, Mode, Settings, SharedSettings, Snapshot, Source};
 use crate::operator::{Live, Operator, Outcome, Reconciler, forecast};
 
 pub const NOTHING_TO_ROTATE: &str = "the source is aks, so the token is AKS's and joinkeeper cannot rotate it; use `joinkeeper sync` to read it again";

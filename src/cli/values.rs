@@ -8,9 +8,8 @@ use reqwest::Url;
 use strum::VariantArray;
 use tracing::level_filters::LevelFilter;
 
-use crate::model::settings::LONGEST_SPAN;
 use crate::model::time::{DAY, SECOND, Span, brief};
-use crate::model::token::{EventKind, is_group};
+use crate::model::{EventKind, LONGEST_SPAN, is_group};
 
 /// Adds up the terms itself, because humantime panics on a sum that just overflows.
 fn duration(text: &str) -> Option<Duration> {

@@ -6,17 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
-use crate::decide::holding::{Holding, PublicationState};
-use crate::decide::memory::Memory;
+use crate::decide::holding::Holding;
 use crate::decide::ownership::Ownership;
-use crate::decide::verdict::{Cause, Verdict};
-use crate::model::background::Background;
-use crate::model::karpenter::{Deployment, KarpenterSpec, Pod};
-use crate::model::settings::{Settings, Source};
-use crate::model::snapshot::Snapshot;
-use crate::model::stored::StoredState;
+use crate::decide::{Cause, Memory, PublicationState, Verdict};
 use crate::model::time::{MINUTE, Time, within};
-use crate::model::token::{Flaw, Origin, TokenSecret, TokenValue};
+use crate::model::{
+    Background, Deployment, Flaw, KarpenterSpec, Origin, Pod, Settings, Snapshot, Source,
+    StoredState, TokenSecret, TokenValue,
+};
 
 pub struct Assessment<'a> {
     pub now: Time,

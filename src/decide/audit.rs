@@ -8,13 +8,10 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::plan::changes;
-use crate::model::audit::{Departures, Doubt, Inquiry, Joins};
-use crate::model::claim::Claim;
-use crate::model::stored::{UnexpectedJoin, Why};
 use crate::model::time::{HOUR, MINUTE, Time, after};
-use crate::model::token::TokenValue;
+use crate::model::{Claim, Departures, Doubt, Inquiry, Joins, TokenValue, UnexpectedJoin, Why};
 
 /// What a process remembers of the requests that it has seen.
 #[derive(Clone, Debug, Default)]

@@ -7,13 +7,11 @@ use std::collections::BTreeMap;
 
 use chrono::SubsecRound;
 
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::suspects::is_stuck;
-use crate::model::claim::{Claim, ClaimPhase, JoinStage, UnhealthyPool};
-use crate::model::karpenter::Wiring;
 use crate::model::text::{a_few, count};
 use crate::model::time::{DAY, Span, Time, after, within};
-use crate::model::token::TokenValue;
+use crate::model::{Claim, ClaimPhase, JoinStage, TokenValue, UnhealthyPool, Wiring};
 
 /// Twice Karpenter's delete-and-retry cycle.
 const QUIET: Span = Span::minutes(30);

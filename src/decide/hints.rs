@@ -1,8 +1,7 @@
 //! The commands that advice suggests. Each reaches the same cluster and Karpenter as this process does.
 
-use crate::model::install::Location;
-use crate::model::settings::{Settings, Source};
 use crate::model::text::quoted;
+use crate::model::{Location, Settings, Source};
 
 impl Settings {
     pub fn kubectl(&self, arguments: &str) -> String {

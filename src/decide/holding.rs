@@ -5,11 +5,8 @@
 //!
 //! "The record" is the stored [`Publication`].
 
-use crate::model::karpenter::{Pod, Wiring};
-use crate::model::snapshot::Target;
-use crate::model::stored::{Publication, StalePods, StoredState};
 use crate::model::time::{MINUTE, SECOND, Time};
-use crate::model::token::TokenValue;
+use crate::model::{Pod, Publication, StalePods, StoredState, Target, TokenValue, Wiring};
 
 /// How far the publication of the target Secret's value has got.
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,7 @@
 //! The Kubernetes versions that older releases of Karpenter's Azure provider cannot start a kubelet of.
 
-use crate::decide::assessment::Assessment;
-use crate::model::version::Version;
+use crate::decide::Assessment;
+use crate::model::Version;
 
 /// The table has been checked up to this Kubernetes version.
 pub const NEWEST_KNOWN: Version = Version::minor(1, 35);

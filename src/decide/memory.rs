@@ -9,17 +9,11 @@ use std::collections::BTreeMap;
 
 use crate::decide::audit::Audit;
 use crate::decide::failed_claims::FailedClaims;
-use crate::model::audit::Joins;
-use crate::model::background::Background;
-use crate::model::claim::CertificateRequest;
-use crate::model::failure::{Failure, FailureKind};
-use crate::model::karpenter::Pod;
-use crate::model::settings::{Mode, Settings};
-use crate::model::snapshot::Snapshot;
-use crate::model::stored::{Blocked, StoredState};
 use crate::model::time::{HOUR, SECOND, Span, Time, after, backoff, within};
-use crate::model::token::{Fingerprint, ProofAnswer, TokenSecret};
-use crate::model::write::WriteKey;
+use crate::model::{
+    Background, Blocked, CertificateRequest, Failure, FailureKind, Fingerprint, Joins, Mode, Pod,
+    ProofAnswer, Settings, Snapshot, StoredState, TokenSecret, WriteKey,
+};
 
 /// How long a refusal must last to be believed. A starting API server refuses valid tokens.
 pub const PATIENCE: Span = Span::seconds(30);

@@ -1,15 +1,15 @@
 //! Every decision, as pure functions: no I/O, and no clock but the `now` that is passed in.
 //!
-//! An [`assessment::Assessment`] works out once what a snapshot means. From it, [`plan`] says what to do,
+//! An [`Assessment`] works out once what a snapshot means. From it, [`plan`] says what to do,
 //! [`findings`] what is wrong, and [`summary`] what a command should say at its end. Findings and summaries
 //! read the plan; the plan never reads them.
 
-pub mod assessment;
+mod assessment;
 pub mod audit;
 pub mod failed_claims;
 pub mod findings;
 mod hints;
-pub mod holding;
+mod holding;
 pub mod known_faults;
 pub mod memory;
 pub mod ownership;
@@ -18,4 +18,11 @@ pub mod plan;
 pub mod scene;
 pub mod summary;
 pub mod suspects;
-pub mod verdict;
+mod verdict;
+
+pub use assessment::{AssessedPod, Assessment};
+pub use findings::{Finding, Reason, Severity};
+pub use holding::PublicationState;
+pub use memory::Memory;
+pub use plan::Plan;
+pub use verdict::{Cause, Verdict};

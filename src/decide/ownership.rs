@@ -3,10 +3,9 @@
 //! There is no leader election. Two writers that each insisted on their value would restart Karpenter without
 //! end, so one of them gives way. Whoever gives way still repairs a dead value.
 
-use crate::decide::memory::Memory;
-use crate::model::settings::Settings;
-use crate::model::snapshot::Snapshot;
+use crate::decide::Memory;
 use crate::model::time::{SECOND, Time, after};
+use crate::model::{Settings, Snapshot};
 
 /// Overwrites, or lost tokens, in an hour before joinkeeper stops insisting.
 pub const STRIKES: usize = 3;

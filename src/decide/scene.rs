@@ -7,24 +7,17 @@ use std::sync::Arc;
 
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::decide::assessment::Assessment;
 use crate::decide::audit::Audit;
 use crate::decide::failed_claims::FailedClaims;
-use crate::decide::findings::{Finding, Reason, check};
-use crate::decide::memory::Memory;
-use crate::decide::plan::{Plan, Step, TokenOutlook, plan};
-use crate::model::background::Background;
-use crate::model::claim::{Claim, ClaimPhase};
-use crate::model::failure::{Failure, FailureKind};
-use crate::model::karpenter::{Deployment, KarpenterSpec, Pod, Wiring};
-use crate::model::settings::{Mode, Settings, SharedSettings, Source};
-use crate::model::snapshot::{Snapshot, Target};
-use crate::model::stored::{Publication, StalePods, StoredState};
+use crate::decide::findings::check;
+use crate::decide::plan::{Step, TokenOutlook, plan};
+use crate::decide::{Assessment, Finding, Memory, Plan, Reason};
 use crate::model::time::{DAY, HOUR, MINUTE, Span, Time};
-use crate::model::token::{
-    EventKind, Origin, Owner, ProofAnswer, Token, TokenSecret, TokenValue, Trigger,
+use crate::model::{
+    Background, Claim, ClaimPhase, Deployment, EventKind, Failure, FailureKind, KarpenterSpec,
+    Mode, Origin, Owner, Pod, ProofAnswer, Publication, Settings, SharedSettings, Snapshot, Source,
+    StalePods, StoredState, Target, Token, TokenSecret, TokenValue, Trigger, Wiring, Write,
 };
-use crate::model::write::Write;
 
 pub const START: Time = Time::from_timestamp(1_800_000_000, 0).unwrap();
 pub const MOST_PROOFS: usize = 100;

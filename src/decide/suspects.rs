@@ -1,14 +1,14 @@
 //! Which claims are overdue, and so what the diagnostics are to look into.
 
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::failed_claims::{DeadTokenWindow, MOST_FAILURES};
 use crate::decide::known_faults::has_certain_fault;
 use crate::decide::plan::changes;
-use crate::model::background::DiagnosticsRequest;
-use crate::model::claim::{Claim, ClaimPhase, Lack, NodeState, UnreadyClass};
-use crate::model::karpenter::Wiring;
 use crate::model::time::{Time, after};
-use crate::model::token::{Owner, TokenSecret};
+use crate::model::{
+    Claim, ClaimPhase, DiagnosticsRequest, Lack, NodeState, Owner, TokenSecret, UnreadyClass,
+    Wiring,
+};
 
 pub fn diagnostics_request(facts: &Assessment) -> DiagnosticsRequest {
     let has_aks_token = facts

@@ -6,9 +6,9 @@
 
 use std::fmt;
 
-use crate::decide::memory::Memory;
+use crate::decide::Memory;
 use crate::model::time::Time;
-use crate::model::token::{Flaw, ProofAnswer, Token, TokenSecret};
+use crate::model::{Flaw, ProofAnswer, Token, TokenSecret};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict<'a> {

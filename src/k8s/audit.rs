@@ -13,10 +13,8 @@ use super::convert::claims::{self, NodeClaim, Status};
 use super::convert::requests::{self, Csr};
 use super::convert::slim::Slim;
 use super::convert::time;
-use crate::model::audit::{Doubt, Inquiry, JoinRequest};
-use crate::model::background::Inventory;
-use crate::model::failure::ApiResult;
 use crate::model::time::Time;
+use crate::model::{ApiResult, Doubt, Inquiry, Inventory, JoinRequest};
 
 /// For more Nodes than this, one list of all is the lighter load.
 const MOST_BY_NAME: usize = 16;

@@ -11,10 +11,9 @@ use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 
 use super::clock::Clock;
-use crate::model::failure::{ApiResult, Failure, FailureKind};
 use crate::model::text::{clean, with_causes};
 use crate::model::time::Time;
-use crate::model::token::Token;
+use crate::model::{ApiResult, Failure, FailureKind, Token};
 
 /// Small, since a page is held whole while it is decoded.
 pub const PAGE: u32 = 250;

@@ -11,11 +11,9 @@ use kube::api::ListParams;
 use super::client::{Client, Collection, named};
 use super::convert::secrets::{self, TOKEN_PREFIX, TOKEN_TYPE};
 use super::convert::workloads;
-use crate::model::failure::{ApiResult, Failure, FailureKind};
-use crate::model::karpenter::{Host, Pod};
-use crate::model::settings::Settings;
-use crate::model::snapshot::{ListMode, Snapshot, Target};
-use crate::model::token::TokenSecret;
+use crate::model::{
+    ApiResult, Failure, FailureKind, Host, ListMode, Pod, Settings, Snapshot, Target, TokenSecret,
+};
 
 pub const TOKEN_NAMESPACE: &str = "kube-system";
 const MOST_TOKENS: usize = 1000;
@@ -146,10 +144,7 @@ impl Client {
         .await
     }
 
-    async fn deployments(
-        &self,
-        settings: &Settings,
-    ) -> ApiResult<Vec<crate::model::karpenter::Deployment>> {
+    async fn deployments(&self, settings: &Settings) -> ApiResult<Vec<crate::model::Deployment>> {
         let keep = |deployment: Deployment| workloads::deployment(deployment, settings);
         self.list(
             &self.namespaced(&settings.namespace),

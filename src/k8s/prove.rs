@@ -9,8 +9,7 @@ use kube::api::PostParams;
 use serde::Serialize;
 
 use super::client::{Client, Object};
-use crate::model::failure::{ApiResult, Failure, FailureKind};
-use crate::model::token::{ProofAnswer, Token};
+use crate::model::{ApiResult, Failure, FailureKind, ProofAnswer, Token};
 
 pub fn access_review(attributes: ResourceAttributes) -> SelfSubjectAccessReview {
     let spec = SelfSubjectAccessReviewSpec {

@@ -8,10 +8,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::client::Client;
 use super::convert::time;
-use crate::model::failure::{ApiResult, Failure};
-use crate::model::karpenter::{KarpenterSpec, Reference, ReferenceKind, Wiring};
 use crate::model::time::Time;
-use crate::model::token::TokenValue;
+use crate::model::{
+    ApiResult, Failure, KarpenterSpec, Reference, ReferenceKind, TokenValue, Wiring,
+};
 
 const MOST_REFERENCES: usize = 8;
 

@@ -28,9 +28,7 @@ use super::client::{
 };
 use super::convert::{claims, workloads};
 use super::observe::{TOKEN_NAMESPACE, karpenter_s, of_token_type};
-use crate::model::background::{Background, Inventory};
-use crate::model::failure::{ApiResult, Failure, FailureKind};
-use crate::model::settings::{Mode, Settings};
+use crate::model::{ApiResult, Background, Failure, FailureKind, Inventory, Mode, Settings};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 

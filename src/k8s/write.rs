@@ -8,15 +8,12 @@ use kube::api::{
 use super::client::{Client, Collection};
 use super::convert::meta_time;
 use super::convert::secrets::{self, FIELD_MANAGER, RENEWED, RETIRED, TOKEN_PREFIX};
-use crate::model::failure::{ApiResult, Failure, FailureKind};
-use crate::model::karpenter::Pod;
-use crate::model::settings::{RestartMode, Settings};
-use crate::model::snapshot::Target;
-use crate::model::stored::StoredState;
 use crate::model::text::checksum;
 use crate::model::time::{Time, stamp};
-use crate::model::token::Token;
-use crate::model::write::{TokenRef, Write};
+use crate::model::{
+    ApiResult, Failure, FailureKind, Pod, RestartMode, Settings, StoredState, Target, Token,
+    TokenRef, Write,
+};
 
 /// The API server's limit for Events of the newer API.
 const LONGEST_EVENT: usize = 1024;

@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::background::Inventory;
-use crate::model::claim::JoinStage;
-use crate::model::failure::{ApiResult, Failure};
 use crate::model::time::{HOUR, Span, Time, after};
+use crate::model::{ApiResult, Failure, Inventory, JoinStage};
 
 /// Stands for the node in a request whose subject is not that of a kubelet.
 pub const NO_NODE: &str = "(no node name)";

@@ -5,15 +5,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::aks::{AzureFailure, ManagedCluster, PoolNode};
-use crate::model::audit::Joins;
-use crate::model::claim::{
-    CertificateRequest, Claim, JoinStage, NodeState, UnhealthyPool, UnreadyClass,
-};
-use crate::model::failure::{ApiResult, Failure, FailureKind};
-use crate::model::install::Location;
 use crate::model::time::Time;
-use crate::model::version::Version;
+use crate::model::{
+    ApiResult, AzureFailure, CertificateRequest, Claim, Failure, FailureKind, JoinStage, Joins,
+    Location, ManagedCluster, NodeState, PoolNode, UnhealthyPool, UnreadyClass, Version,
+};
 
 /// Objects by UID.
 pub type Inventory<T> = Arc<BTreeMap<String, T>>;

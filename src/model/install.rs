@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::karpenter::USUAL_SELECTOR;
+use crate::model::USUAL_SELECTOR;
 use crate::model::text::quoted;
 
 /// The `--namespace` and `--selector` that lead to one Karpenter.

@@ -2,11 +2,8 @@
 
 use std::fmt;
 
-use crate::model::aks::{ClusterName, Network};
-use crate::model::install::Installer;
 use crate::model::time::Time;
-use crate::model::token::TokenValue;
-use crate::model::version::Version;
+use crate::model::{ClusterName, Installer, Network, TokenValue, Version};
 
 /// The variable that Karpenter reads its token from.
 pub const TOKEN_VARIABLE: &str = "KUBELET_BOOTSTRAP_TOKEN";

@@ -1,20 +1,25 @@
 //! Plain data, shared by the code that does I/O and the code that decides.
 //!
 //! Nothing here makes a request or reads a clock. Text from outside has been through [`text::clean`]
-//! by the time that it is in one of these types.
+//! by the time that it is in one of these types. They are all imported from here, as `crate::model::Pod`.
 
-pub mod aks;
-pub mod audit;
-pub mod background;
-pub mod claim;
-pub mod failure;
-pub mod install;
-pub mod karpenter;
-pub mod settings;
-pub mod snapshot;
-pub mod stored;
+mod aks;
+mod audit;
+mod background;
+mod claim;
+mod failure;
+mod install;
+mod karpenter;
+mod settings;
+mod snapshot;
+mod stored;
 pub mod text;
 pub mod time;
-pub mod token;
-pub mod version;
-pub mod write;
+mod token;
+mod version;
+mod write;
+
+pub use self::{
+    aks::*, audit::*, background::*, claim::*, failure::*, install::*, karpenter::*, settings::*,
+    snapshot::*, stored::*, token::*, version::*, write::*,
+};

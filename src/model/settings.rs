@@ -8,8 +8,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::model::time::{DAY, HOUR, Span, brief};
-use crate::model::token::{EventKind, is_group};
-use crate::model::version::Version;
+use crate::model::{EventKind, Version, is_group};
 
 /// Longer than any use, and short enough that no sum with a time overflows.
 pub const LONGEST_SPAN: Span = Span::days(3650);

@@ -5,11 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::failure::{ApiResult, Failure};
-use crate::model::karpenter::{Deployment, Host, Pod};
-use crate::model::stored::StoredState;
 use crate::model::time::Time;
-use crate::model::token::{TokenSecret, TokenValue};
+use crate::model::{
+    ApiResult, Deployment, Failure, Host, Pod, StoredState, TokenSecret, TokenValue,
+};
 
 /// The target Secret, the tokens and Karpenter, as they were last read.
 #[derive(Clone, Debug)]

@@ -2,12 +2,11 @@
 //!
 //! The planner returns these, and `k8s::write` carries them out. Each is conditional on what the plan saw.
 
-use crate::model::karpenter::Pod;
-use crate::model::settings::SharedSettings;
-use crate::model::snapshot::{Snapshot, Target};
-use crate::model::stored::StoredState;
 use crate::model::time::Time;
-use crate::model::token::{Origin, Owner, Token, TokenSecret, TokenValue};
+use crate::model::{
+    Origin, Owner, Pod, SharedSettings, Snapshot, StoredState, Target, Token, TokenSecret,
+    TokenValue,
+};
 
 #[derive(Clone, Debug)]
 pub enum Write {

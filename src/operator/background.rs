@@ -12,9 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::cluster::Live;
 use crate::azure::Azure;
-use crate::model::background::DiagnosticsRequest;
-use crate::model::claim::Claim;
-use crate::model::settings::Settings;
+use crate::model::{Claim, DiagnosticsRequest, Settings};
 
 /// While nothing is wrong, diagnostics are read once in this many rechecks.
 const RECHECKS_AT_REST: u32 = 5;

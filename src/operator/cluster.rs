@@ -6,14 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::k8s::Client;
-use crate::model::background::Background;
-use crate::model::failure::ApiResult;
-use crate::model::karpenter::{Host, Pod};
-use crate::model::settings::Settings;
-use crate::model::snapshot::{ListMode, Snapshot, Target};
 use crate::model::time::Time;
-use crate::model::token::{ProofAnswer, Token, TokenSecret};
-use crate::model::write::Write;
+use crate::model::{
+    ApiResult, Background, Host, ListMode, Pod, ProofAnswer, Settings, Snapshot, Target, Token,
+    TokenSecret, Write,
+};
 
 pub trait Cluster {
     fn now(&self) -> Time;

@@ -9,14 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::cluster::Cluster;
 use super::pass::{Look, News, Reconciler, Start};
 use crate::decide::summary::writes::Description;
-use crate::model::background::Background;
-use crate::model::failure::ApiResult;
-use crate::model::karpenter::{Host, Pod};
-use crate::model::settings::Settings;
-use crate::model::snapshot::{ListMode, Snapshot, Target};
 use crate::model::time::Time;
-use crate::model::token::{ProofAnswer, Token, TokenSecret};
-use crate::model::write::Write;
+use crate::model::{
+    ApiResult, Background, Host, ListMode, Pod, ProofAnswer, Settings, Snapshot, Target, Token,
+    TokenSecret, Write,
+};
 
 /// The writes that would be made from this look on, in words.
 pub async fn forecast<C: Cluster>(real: &Reconciler<C>, look: &Look) -> Vec<String> {

@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::cluster::Live;
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::audit::doubts;
 use crate::model::time::Span;
 

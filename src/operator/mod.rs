@@ -26,8 +26,7 @@ use crate::azure::Azure;
 use crate::decide::findings::next_change;
 use crate::decide::suspects::diagnostics_request;
 use crate::k8s::Watches;
-use crate::model::settings::{Mode, Settings, Source};
-use crate::model::write::Write;
+use crate::model::{Mode, Settings, Source, Write};
 use crate::telemetry::Reporter;
 
 pub struct Operator {

@@ -6,22 +6,18 @@ use futures::future::join_all;
 use tracing::Instrument;
 
 use super::cluster::Cluster;
-use crate::decide::assessment::Assessment;
 use crate::decide::audit::Audit;
 use crate::decide::failed_claims::FailedClaims;
-use crate::decide::findings::{Finding, check};
-use crate::decide::memory::{Memory, Minted, Recheck};
+use crate::decide::findings::check;
+use crate::decide::memory::{Minted, Recheck};
 use crate::decide::plan::restart::nodes_to_check;
-use crate::decide::plan::{Plan, Step, plan};
-use crate::model::background::Background;
-use crate::model::failure::{ApiResult, Failure, FailureKind};
-use crate::model::karpenter::Pod;
-use crate::model::settings::Settings;
-use crate::model::snapshot::{ListMode, Snapshot};
-use crate::model::stored::Blocked;
+use crate::decide::plan::{Step, plan};
+use crate::decide::{Assessment, Finding, Memory, Plan};
 use crate::model::time::{SECOND, Time};
-use crate::model::token::Token;
-use crate::model::write::{Write, WriteKey};
+use crate::model::{
+    ApiResult, Background, Blocked, Failure, FailureKind, ListMode, Pod, Settings, Snapshot, Token,
+    Write, WriteKey,
+};
 
 /// A first install takes about ten steps. A pass that needs more than this is continued by the next.
 const MOST_STEPS: usize = 40;

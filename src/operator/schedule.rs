@@ -16,10 +16,8 @@ use tokio::time::{Instant, sleep_until};
 use super::pass::{Outcome, Start};
 use crate::decide::memory::Recheck;
 use crate::decide::plan::TokenOutlook;
-use crate::model::background::Background;
-use crate::model::failure::FailureKind;
-use crate::model::snapshot::{ListMode, Snapshot};
 use crate::model::time::{DAY, SECOND, Span, Time, backoff};
+use crate::model::{Background, FailureKind, ListMode, Snapshot};
 
 /// An outage costs one request a try, so its end can be noticed soon.
 const LONGEST_OUTAGE_PAUSE: Span = Span::seconds(10);

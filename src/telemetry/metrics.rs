@@ -4,12 +4,9 @@ use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
 use strum::VariantArray;
 
-use crate::decide::assessment::Assessment;
 use crate::decide::audit::last_join;
-use crate::decide::findings::Reason;
-use crate::decide::verdict::Verdict;
-use crate::model::stored::Baseline;
-use crate::model::token::{EventKind, Trigger};
+use crate::decide::{Assessment, Reason, Verdict};
+use crate::model::{Baseline, EventKind, Trigger};
 
 /// Their names and labels are a public interface, which `docs/monitoring.md` lists.
 pub struct Metrics {

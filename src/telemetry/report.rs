@@ -10,17 +10,12 @@ use tracing::{error, info, warn};
 
 use super::metrics::Metrics;
 use super::probes::Probes;
-use crate::decide::assessment::Assessment;
 use crate::decide::audit::open_joins;
-use crate::decide::findings::{Finding, Reason, Severity};
 use crate::decide::summary::writes::Description;
-use crate::decide::verdict::Verdict;
+use crate::decide::{Assessment, Finding, Reason, Severity, Verdict};
 use crate::k8s::{Client, Notice};
-use crate::model::settings::Settings;
-use crate::model::stored::{Baseline, Publication};
 use crate::model::text::clean;
-use crate::model::token::{EventKind, Fingerprint};
-use crate::model::write::Write;
+use crate::model::{Baseline, EventKind, Fingerprint, Publication, Settings, Write};
 
 const EVENT_QUEUE: usize = 64;
 /// How long an ending command waits for its Events to be stored.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{agent_pool, error, managed_cluster};
 use crate::decide::scene::{START, seeded};
-use crate::model::aks::{Activity, ManagedCluster, Power};
+use crate::model::{Activity, ManagedCluster, Power};
 
 /// A synthetic reply.
 fn read(properties: &Value) -> ManagedCluster {

@@ -1,7 +1,7 @@
 //! The part of `status` that looks back: the last join, and the last changes of the token.
 
 use super::Screen;
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::audit::last_join;
 use crate::decide::summary::postmortem::{ChangeEntry, history};
 use crate::model::time::{Time, relative};

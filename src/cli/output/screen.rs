@@ -2,8 +2,8 @@
 
 use clap::builder::styling::{AnsiColor, Style};
 
-use crate::decide::findings::{Finding, Severity};
 use crate::decide::summary::Health;
+use crate::decide::{Finding, Severity};
 
 const WIDTH: usize = 100;
 

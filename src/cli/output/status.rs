@@ -1,18 +1,13 @@
 //! The screen of `joinkeeper status`: the verdict first, and the next step last.
 
 use super::Screen;
-use crate::decide::assessment::{AssessedPod, Assessment};
-use crate::decide::findings::Finding;
 use crate::decide::summary::Health;
 use crate::decide::summary::report::{token_state, whose};
 use crate::decide::summary::status::{COULD_NOT_CHECK, headline, last_line, unchecked};
-use crate::decide::verdict::Verdict;
-use crate::model::install::Location;
-use crate::model::karpenter::{Pod, Wiring};
-use crate::model::stored::Baseline;
+use crate::decide::{AssessedPod, Assessment, Finding, Verdict};
 use crate::model::text::clean;
 use crate::model::time::relative;
-use crate::model::token::{TokenSecret, TokenValue};
+use crate::model::{Baseline, Location, Pod, TokenSecret, TokenValue, Wiring};
 
 pub fn text(facts: &Assessment, findings: &[Finding], found_at: Option<&Location>) -> String {
     let mut screen = Screen::default();

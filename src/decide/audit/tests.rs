@@ -5,14 +5,12 @@ use crate::decide::findings::Reason::UnexpectedJoin;
 use crate::decide::scene::{Change, START, Scene, claim, failure};
 use crate::decide::summary::postmortem::recent_joins;
 use crate::decide::summary::revoked::certificates;
-use crate::model::audit::{Departures, Inquiry, JoinRequest, NO_NODE};
-use crate::model::claim::{ClaimPhase, JoinStage};
-use crate::model::failure::FailureKind;
-use crate::model::stored::Why::{self, NoClaim, RunningNode};
-use crate::model::stored::{MOST_UNEXPECTED, StoredState};
+use crate::model::Why::{self, NoClaim, RunningNode};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Span, Time};
-use crate::model::token::Owner;
-use crate::model::write::Write;
+use crate::model::{
+    ClaimPhase, Departures, FailureKind, Inquiry, JoinRequest, JoinStage, MOST_UNEXPECTED, NO_NODE,
+    Owner, StoredState, Write,
+};
 
 /// When the first request of a test is made.
 const ASKED: Time = Time::from_timestamp(START.timestamp() + 3600, 0).unwrap();

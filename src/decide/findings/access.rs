@@ -3,13 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{Finding, Reason};
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::memory::PATIENCE;
-use crate::model::failure::{Failure, FailureKind};
-use crate::model::settings::{Mode, Settings, Source};
 use crate::model::time::brief;
-use crate::model::token::ProofAnswer;
-use crate::model::write::WriteKey;
+use crate::model::{Failure, FailureKind, Mode, ProofAnswer, Settings, Source, WriteKey};
 
 pub fn forbidden(facts: &Assessment) -> Option<Finding> {
     let rights: BTreeSet<_> = failures(facts)

@@ -1,12 +1,11 @@
 //! Uses of an own token that were not Karpenter's.
 
 use super::{Finding, Reason};
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::audit::open_joins;
-use crate::model::settings::Source;
-use crate::model::stored::{MOST_UNEXPECTED, REPORTED_FOR, REVIEWED, UnexpectedJoin, Why};
 use crate::model::text::count;
 use crate::model::time::{brief, stamp};
+use crate::model::{MOST_UNEXPECTED, REPORTED_FOR, REVIEWED, Source, UnexpectedJoin, Why};
 
 const MOST_SHOWN: usize = 3;
 

@@ -4,10 +4,9 @@ use std::net::IpAddr;
 
 use super::launch::{has_plain_cause, launch_errors};
 use super::{Finding, Reason};
-use crate::decide::assessment::Assessment;
-use crate::model::aks::ClusterName;
-use crate::model::claim::{LaunchError, MIXED_BACKEND_POOL};
+use crate::decide::Assessment;
 use crate::model::text::quoted;
+use crate::model::{ClusterName, LaunchError, MIXED_BACKEND_POOL};
 
 /// The flags that give `az aks` this cluster, with placeholders if neither Azure nor Karpenter has named it.
 pub fn az_cluster(facts: &Assessment) -> String {

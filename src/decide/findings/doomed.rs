@@ -1,9 +1,9 @@
 //! VMs that were given a token that is now dead.
 
 use super::{Finding, Reason};
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::failed_claims::{Failed, Fault, names};
-use crate::model::claim::JoinStage;
+use crate::model::JoinStage;
 use crate::model::text::quoted;
 
 const MOST_IN_A_COMMAND: usize = 100;

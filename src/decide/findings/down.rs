@@ -1,11 +1,10 @@
 //! Whether Karpenter runs at all. A token that works is of no use in a pod that does not.
 
 use super::{Finding, Reason};
-use crate::decide::assessment::Assessment;
-use crate::model::karpenter::{Pod, Trouble};
-use crate::model::settings::Mode;
+use crate::decide::Assessment;
 use crate::model::text::quoted;
 use crate::model::time::{Span, Time, after, brief};
+use crate::model::{Mode, Pod, Trouble};
 
 /// How long Karpenter may take to become ready, where nothing shows that it will not.
 const STARTUP: Span = Span::minutes(2);

@@ -3,9 +3,9 @@
 //! Karpenter takes each new image by itself, and several have needed a newer provider.
 
 use super::cluster::is_managed;
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::known_faults::provider_version;
-use crate::model::claim::Claim;
+use crate::model::Claim;
 
 pub struct UntriedImage {
     pub evidence: String,

@@ -1,9 +1,9 @@
 //! Findings about the two ends of the way: a Karpenter that is not found, and a target Secret that cannot be written.
 
 use super::{Finding, Reason, cluster};
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::ownership::STRIKES;
-use crate::model::install::Location;
+use crate::model::Location;
 use crate::model::text::{clean, count};
 
 const MOST_LISTED: usize = 10;

@@ -2,10 +2,11 @@
 
 use super::image::untried_image;
 use super::{Finding, Reason};
-use crate::decide::assessment::{Assessment, distinct};
+use crate::decide::Assessment;
+use crate::decide::assessment::distinct;
 use crate::decide::failed_claims::{Failed, Fault, current, names, unhealthy_pools};
 use crate::decide::suspects::class_overdue_at;
-use crate::model::claim::LaunchError;
+use crate::model::LaunchError;
 use crate::model::text::{a_few, quoted};
 use crate::model::time::relative;
 

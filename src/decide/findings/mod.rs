@@ -20,9 +20,8 @@ mod wiring;
 
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use crate::decide::assessment::Assessment;
-use crate::decide::plan::Plan;
 use crate::decide::suspects::next_overdue;
+use crate::decide::{Assessment, Plan};
 use crate::model::time::Time;
 
 pub use access::api_failure;

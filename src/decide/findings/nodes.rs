@@ -1,11 +1,11 @@
 //! Nodes that have joined and take no pods.
 
 use super::{Finding, Reason, provider};
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::suspects::{long_silent_at, unusable, with_retired_token};
-use crate::model::claim::{Claim, Lack, NodeState, Unusable};
 use crate::model::text::{a_few, count, quoted};
 use crate::model::time::{Time, brief};
+use crate::model::{Claim, Lack, NodeState, Unusable};
 
 pub fn nodes_not_ready(facts: &Assessment) -> Option<Finding> {
     never_usable(facts).or_else(|| cannot_rejoin(facts))

@@ -1,12 +1,10 @@
 //! Faults in Karpenter's own version and settings. They show before any VM has failed.
 
 use super::{Finding, Reason};
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::known_faults::{faults_with, provider_version};
-use crate::model::aks::Network;
-use crate::model::karpenter::KarpenterSpec;
 use crate::model::text::is_uuid;
-use crate::model::version::Version;
+use crate::model::{KarpenterSpec, Network, Version};
 
 /// With `--kubernetes-version`, this is about the cluster after that upgrade.
 pub fn too_old(facts: &Assessment) -> Option<Finding> {

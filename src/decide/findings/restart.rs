@@ -1,9 +1,8 @@
 //! Findings about a restart that is due, blocked, or would be.
 
 use super::{Finding, Reason};
-use crate::decide::assessment::{AssessedPod, Assessment};
-use crate::decide::plan::Plan;
 use crate::decide::plan::restart::{Obstacle, Wait, next_pod, obstacle};
+use crate::decide::{AssessedPod, Assessment, Plan};
 use crate::model::text::{a_few, clean, quoted};
 use crate::model::time::brief;
 

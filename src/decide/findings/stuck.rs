@@ -5,14 +5,12 @@ use std::collections::BTreeMap;
 use super::cluster::{az_cluster, is_managed};
 use super::image::untried_image;
 use super::{Finding, Reason, provider};
-use crate::decide::assessment::Assessment;
 use crate::decide::audit;
 use crate::decide::failed_claims::{Failed, Fault, current, token_explains, unhealthy_pools};
-use crate::decide::verdict::Verdict;
-use crate::model::claim::{Claim, JoinStage};
+use crate::decide::{Assessment, Verdict};
 use crate::model::text::{a_few, clean, count, quoted};
 use crate::model::time::{brief, relative};
-use crate::model::token::TokenValue;
+use crate::model::{Claim, JoinStage, TokenValue};
 
 /// Azure returns only the last 4 KiB of what a command prints.
 const READ_LOGS: &str = "journalctl -u kubelet --no-pager | tail -c 2000; tail -c 2000 /var/log/azure/cluster-provision.log";

@@ -1,16 +1,14 @@
 mod reasons;
 
-use crate::decide::findings::Reason;
+use crate::decide::Reason;
 use crate::decide::findings::Reason::{
     ClaimsDoomed, JoinsStuck, KarpenterStale, LaunchFailed, NotWired, TokenExpiring, TokenRejected,
 };
 use crate::decide::scene::{START, Scene, value};
 use crate::decide::scene::{claim, pod};
 use crate::decide::suspects::{next_overdue, suspects};
-use crate::model::background::Diagnostics;
-use crate::model::claim::{Claim, ClaimPhase, JoinStage, LaunchError, UnhealthyPool};
-use crate::model::karpenter::Wiring;
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Time};
+use crate::model::{Claim, ClaimPhase, Diagnostics, JoinStage, LaunchError, UnhealthyPool, Wiring};
 
 use std::sync::Arc;
 

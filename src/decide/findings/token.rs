@@ -1,14 +1,11 @@
 //! Findings about the tokens that are published or held.
 
 use super::{Finding, Reason, cluster};
-use crate::decide::assessment::Assessment;
-use crate::decide::plan::{Plan, TokenOutlook};
-use crate::decide::verdict::{Cause, Verdict};
-use crate::model::karpenter::Wiring;
-use crate::model::settings::{Mode, RestartMode, Source};
+use crate::decide::plan::TokenOutlook;
+use crate::decide::{Assessment, Cause, Plan, Verdict};
 use crate::model::text::clean;
 use crate::model::time::{after, relative, stamp};
-use crate::model::token::{TokenSecret, TokenValue};
+use crate::model::{Mode, RestartMode, Source, TokenSecret, TokenValue, Wiring};
 
 /// Each value that a new VM could be given, with the words for who has it.
 fn in_use<'a>(facts: &Assessment<'a>) -> Vec<(TokenValue, Verdict<'a>, String)> {

@@ -1,13 +1,10 @@
 //! A Karpenter that does not read the target Secret, and the whole way to make it.
 
 use super::{Finding, Reason};
-use crate::decide::assessment::Assessment;
-use crate::decide::verdict::Verdict;
-use crate::model::install::{Installer, Release};
-use crate::model::karpenter::{ReferenceKind, TOKEN_VARIABLE, Wiring};
+use crate::decide::{Assessment, Verdict};
 use crate::model::text::quoted;
 use crate::model::time::stamp;
-use crate::model::token::TokenValue;
+use crate::model::{Installer, ReferenceKind, Release, TOKEN_VARIABLE, TokenValue, Wiring};
 
 const CHART: &str = "oci://mcr.microsoft.com/aks/karpenter/karpenter";
 const VALUES_FILE: &str = "karpenter-values.yaml";

@@ -1,10 +1,7 @@
 use super::*;
 use crate::decide::scene::{Change, START, Scene, UNAPPROVED, WORKS, failure, token};
-use crate::model::failure::FailureKind;
-use crate::model::settings::Mode;
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Span};
-use crate::model::token::{Owner, ProofAnswer};
-use crate::model::write::WriteKey;
+use crate::model::{FailureKind, Mode, Owner, ProofAnswer, WriteKey};
 
 #[test]
 fn a_proof_is_repeated_quickly_at_first_and_ever_more_slowly() {

@@ -2,10 +2,9 @@
 
 use chrono::SubsecRound;
 
-use crate::decide::assessment::Assessment;
-use crate::model::stored::{Changes, Publication, TokenChange};
+use crate::decide::Assessment;
 use crate::model::time::Time;
-use crate::model::token::TokenValue;
+use crate::model::{Changes, Publication, TokenChange, TokenValue};
 
 /// The causes that are no `Trigger`.
 const REPAIR: &str = "repair";

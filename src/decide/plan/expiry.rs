@@ -6,11 +6,9 @@
 
 use chrono::SubsecRound;
 
-use crate::decide::assessment::Assessment;
-use crate::model::karpenter::Wiring;
+use crate::decide::Assessment;
 use crate::model::time::{SECOND, Span, Time, after};
-use crate::model::token::TokenSecret;
-use crate::model::write::Write;
+use crate::model::{TokenSecret, Wiring, Write};
 
 /// More than the error in joinkeeper's idea of the API server's time.
 const CLOCK_MARGIN: Span = Span::seconds(2);

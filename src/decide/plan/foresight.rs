@@ -3,12 +3,10 @@
 //! One such dry run is a **trial**. It has nothing to do with `--dry-run`, which is in `operator::dry_run`.
 
 use super::Step;
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::memory::{PATIENCE, RestartTrial};
-use crate::model::karpenter::Wiring;
-use crate::model::settings::{Mode, RestartMode};
-use crate::model::stored::Blocked;
 use crate::model::time::{Time, after};
+use crate::model::{Blocked, Mode, RestartMode, Wiring};
 
 const RECHECKS_PER_TRIAL: i32 = 10;
 const MOST_PODS: usize = 5;

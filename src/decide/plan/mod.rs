@@ -25,15 +25,11 @@ mod tests;
 
 use choose::Choice;
 
-use crate::decide::assessment::{Assessment, distinct};
+use crate::decide::assessment::distinct;
 use crate::decide::plan::restart::Wait;
-use crate::decide::verdict::Verdict;
-use crate::model::karpenter::Pod;
-use crate::model::settings::Mode;
-use crate::model::stored::{History, StoredState};
+use crate::decide::{Assessment, Verdict};
 use crate::model::time::{Span, Time};
-use crate::model::token::{Origin, Token, Trigger};
-use crate::model::write::Write;
+use crate::model::{History, Mode, Origin, Pod, StoredState, Token, Trigger, Write};
 
 /// `status` proves every token, up to this many.
 const MOST_PROOFS: usize = 50;

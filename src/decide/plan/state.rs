@@ -4,14 +4,13 @@ use chrono::SubsecRound;
 
 use super::choose::{Choice, Decision, unapproved_since};
 use super::{changes, foresight};
-use crate::decide::assessment::{Assessment, distinct};
-use crate::decide::holding::PublicationState;
+use crate::decide::assessment::distinct;
 use crate::decide::ownership::STRIKES;
-use crate::decide::verdict::{Cause, Verdict};
-use crate::model::settings::{Mode, Source};
-use crate::model::stored::{Baseline, History, MOST_REPLACED, Publication, Sightings, StoredState};
-use crate::model::token::{Token, TokenValue, Trigger};
-use crate::model::write::Write;
+use crate::decide::{Assessment, Cause, PublicationState, Verdict};
+use crate::model::{
+    Baseline, History, MOST_REPLACED, Mode, Publication, Sightings, Source, StoredState, Token,
+    TokenValue, Trigger, Write,
+};
 
 /// The stored state, brought up to date. The record is left as it is: only [`publishing`] makes a new one.
 pub fn wanted(facts: &Assessment, decision: &Decision) -> StoredState {

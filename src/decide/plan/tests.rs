@@ -7,9 +7,8 @@ mod unpublished;
 
 use crate::decide::memory::Recheck;
 use crate::decide::scene::{START, Scene, failure};
-use crate::model::failure::FailureKind;
 use crate::model::time::{SECOND, Span};
-use crate::model::write::WriteKey;
+use crate::model::{FailureKind, WriteKey};
 
 #[test]
 fn a_failed_write_is_left_out_until_its_retry_which_sets_the_next_wake() {

@@ -5,9 +5,8 @@ use serde::Serialize;
 use super::Health;
 use super::report::StatusReport;
 use super::status::{Answer, answer};
-use crate::decide::assessment::Assessment;
-use crate::decide::findings::Finding;
 use crate::decide::known_faults::provider_version;
+use crate::decide::{Assessment, Finding};
 use crate::model::text::count;
 use crate::model::time::relative;
 

@@ -12,7 +12,7 @@ pub mod sync;
 mod tests;
 pub mod writes;
 
-use crate::decide::findings::{Finding, Severity};
+use crate::decide::{Finding, Severity};
 
 /// What the findings come to. Each has its exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

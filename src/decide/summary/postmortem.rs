@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::known_faults::provider_version;
 use crate::decide::plan::changes;
-use crate::model::stored::Why;
+use crate::model::Why;
 use crate::model::time::{Time, stamp};
 
 /// Besides the unexpected ones.

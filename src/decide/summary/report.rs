@@ -5,14 +5,10 @@ use serde::Serialize;
 use super::Health;
 use super::postmortem::Postmortem;
 use super::status::{Answer, answer, next_command, unchecked};
-use crate::decide::assessment::{AssessedPod, Assessment};
-use crate::decide::findings::Finding;
-use crate::decide::verdict::Verdict;
-use crate::model::karpenter::Wiring;
-use crate::model::stored::Baseline;
+use crate::decide::{AssessedPod, Assessment, Finding, Verdict};
 use crate::model::text::clean;
 use crate::model::time::stamp;
-use crate::model::token::{EventKind, Owner, TokenSecret};
+use crate::model::{Baseline, EventKind, Owner, TokenSecret, Wiring};
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]

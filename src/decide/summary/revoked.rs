@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::postmortem::{JoinEntry, known_joins};
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::audit::claims_by_node;
-use crate::model::stored::Why;
+use crate::model::Why;
 use crate::model::text::count;
 use crate::model::time::stamp;
 

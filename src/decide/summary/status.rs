@@ -3,11 +3,11 @@
 use serde::Serialize;
 
 use super::Health;
-use crate::decide::assessment::{Assessment, distinct};
-use crate::decide::findings::{Finding, Reason, Severity};
+use crate::decide::assessment::distinct;
 use crate::decide::known_faults::{NEWEST_KNOWN, faults_with, provider_version};
+use crate::decide::{Assessment, Finding, Reason, Severity};
+use crate::model::Version;
 use crate::model::text::count;
-use crate::model::version::Version;
 
 pub const COULD_NOT_CHECK: &str = "Could not check whether new nodes can join.";
 

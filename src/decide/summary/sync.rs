@@ -4,18 +4,12 @@
 //! what needs a person, and `sync` does not wait for a quiet moment.
 
 use super::Health;
-use crate::decide::assessment::Assessment;
-use crate::decide::findings::{Finding, Reason};
+use crate::decide::plan::TokenOutlook;
 use crate::decide::plan::choose::is_wanted;
 use crate::decide::plan::restart::{Obstacle, Wait};
-use crate::decide::plan::{Plan, TokenOutlook};
-use crate::decide::verdict::Verdict;
-use crate::model::failure::{Failure, FailureKind};
-use crate::model::karpenter::Wiring;
-use crate::model::settings::Source;
+use crate::decide::{Assessment, Finding, Plan, Reason, Verdict};
 use crate::model::time::{MINUTE, relative};
-use crate::model::token::TokenSecret;
-use crate::model::write::WriteKey;
+use crate::model::{Failure, FailureKind, Source, TokenSecret, Wiring, WriteKey};
 
 /// What a command has seen in its earlier passes.
 #[derive(Default)]

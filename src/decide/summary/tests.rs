@@ -3,12 +3,8 @@ use super::status::{headline, last_line};
 use super::sync::{SyncOutcome, SyncProgress};
 use crate::decide::scene::{Change, START, Scene, UNAPPROVED, failure};
 use crate::decide::scene::{claim, pod};
-use crate::model::claim::ClaimPhase;
-use crate::model::failure::FailureKind;
-use crate::model::karpenter::Pod;
-use crate::model::settings::Mode;
 use crate::model::time::MINUTE;
-use crate::model::token::{ProofAnswer, Trigger};
+use crate::model::{ClaimPhase, FailureKind, Mode, Pod, ProofAnswer, Trigger};
 
 fn rotate(scene: &mut Scene) {
     scene.settings.mode = Mode::Rotate {

@@ -1,8 +1,8 @@
 //! A write in words, for logs, Events and dry runs.
 
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
+use crate::model::Write;
 use crate::model::time::brief;
-use crate::model::write::Write;
 
 pub struct Description {
     /// The Event's reason, which is a public interface.

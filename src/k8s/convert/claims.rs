@@ -9,8 +9,8 @@ use super::launch_error::launch_error;
 use super::slim::{NODE_POOL, Slim, resource};
 use super::{label, time};
 
-use crate::model::claim::{Claim, ClaimPhase, Lack, Unusable, vm_name};
 use crate::model::text::clean;
+use crate::model::{Claim, ClaimPhase, Lack, Unusable, vm_name};
 
 pub type NodeClaim = Slim<ClaimSpec, Status>;
 

@@ -5,9 +5,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::wiring::is_karpenter;
 use super::{annotation, label};
-use crate::model::install::{Installer, Location, Release};
-use crate::model::karpenter::USUAL_SELECTOR;
 use crate::model::text::clean;
+use crate::model::{Installer, Location, Release, USUAL_SELECTOR};
 
 /// `None` unless this is a Karpenter.
 pub fn location(deployment: Deployment) -> Option<Location> {

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use crate::model::claim::{LaunchError, MIXED_BACKEND_POOL};
 use crate::model::text::{clean, clean_within};
+use crate::model::{LaunchError, MIXED_BACKEND_POOL};
 
 /// The sentence about a missing right has two resource ids before it names the right.
 const LONGEST_SENTENCE: usize = 800;

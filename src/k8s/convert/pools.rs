@@ -7,9 +7,8 @@ use super::claims::{ClaimSpec, Condition, Status};
 use super::launch_error::launch_error;
 use super::slim::{Ignored, Slim, resource};
 use super::time;
-use crate::model::claim::{UnhealthyPool, UnreadyClass};
 use crate::model::text::clean;
-use crate::model::version::Version;
+use crate::model::{UnhealthyPool, UnreadyClass, Version};
 
 pub type NodePool = Slim<PoolSpec, Status>;
 pub type NodeClass = Slim<Ignored, Status>;

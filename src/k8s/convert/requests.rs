@@ -9,10 +9,8 @@ use x509_parser::prelude::{FromDer, X509CertificationRequest, parse_x509_pem};
 
 use super::slim::Slim;
 use super::time;
-use crate::model::audit::{JoinRequest, NO_NODE};
-use crate::model::claim::JoinStage;
 use crate::model::text::clean;
-use crate::model::token::is_id;
+use crate::model::{JoinRequest, JoinStage, NO_NODE, is_id};
 
 /// Several times the size of a kubelet's request.
 const LONGEST_REQUEST: usize = 16 * 1024;

@@ -7,13 +7,11 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta};
 
 use super::{annotation, label, time};
-use crate::model::settings::Settings;
-use crate::model::snapshot::{ListMode, Target};
-use crate::model::stored::{PAUSED, REVIEWED, StoredState};
 use crate::model::text::clean;
 use crate::model::time::{Time, stamp};
-use crate::model::token::{
-    Flaw, OWN_PREFIX, Origin, Owner, Token, TokenSecret, TokenValue, Trigger, is_id,
+use crate::model::{
+    Flaw, ListMode, OWN_PREFIX, Origin, Owner, PAUSED, REVIEWED, Settings, StoredState, Target,
+    Token, TokenSecret, TokenValue, Trigger, is_id,
 };
 
 pub const FIELD_MANAGER: &str = "joinkeeper";

@@ -2,11 +2,11 @@
 
 use k8s_openapi::api::core::v1::{Container, EnvFromSource, EnvVar, EnvVarSource, PodSpec};
 
-use crate::model::aks::{ClusterName, Network};
-use crate::model::karpenter::{KarpenterSpec, Reference, ReferenceKind, TOKEN_VARIABLE, Wiring};
 use crate::model::text::{clean, host_of};
-use crate::model::token::TokenValue;
-use crate::model::version::Version;
+use crate::model::{
+    ClusterName, KarpenterSpec, Network, Reference, ReferenceKind, TOKEN_VARIABLE, TokenValue,
+    Version, Wiring,
+};
 
 const FLAG: &str = "kubelet-bootstrap-token";
 

@@ -7,11 +7,9 @@ use kube::api::{ListParams, PartialObjectMeta};
 
 use super::slim::NODE_POOL;
 use super::{installs, label, time, wiring};
-use crate::model::aks::PoolNode;
-use crate::model::karpenter::{Deployment, Host, Pod, Taint, Toleration, Trouble};
-use crate::model::settings::Settings;
 use crate::model::text::clean;
 use crate::model::time::Time;
+use crate::model::{Deployment, Host, Pod, PoolNode, Settings, Taint, Toleration, Trouble};
 
 const AGENT_POOL: &str = "kubernetes.azure.com/agentpool";
 const IMAGE_VERSION: &str = "kubernetes.azure.com/node-image-version";

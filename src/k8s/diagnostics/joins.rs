@@ -10,11 +10,9 @@ use crate::k8s::client::{Client, MOST_OBJECTS};
 use crate::k8s::convert::claims::{Status, provider_key};
 use crate::k8s::convert::slim::Slim;
 use crate::k8s::convert::{requests, time};
-use crate::model::claim::{CertificateRequest, Claim, JoinStage, NodeState};
-use crate::model::failure::ApiResult;
 use crate::model::text::clean;
 use crate::model::time::Time;
-use crate::model::version::Version;
+use crate::model::{ApiResult, CertificateRequest, Claim, JoinStage, NodeState, Version};
 
 /// What the cluster shows of VMs. `None` is a list that was not read.
 pub struct Vms {

@@ -18,11 +18,10 @@ use super::convert::slim::NODE_POOL;
 use super::convert::wiring::is_operator;
 use super::observe::karpenter_s;
 use super::prove::access_review;
-use crate::model::background::{Diagnostics, DiagnosticsRequest, Inventory};
-use crate::model::claim::Claim;
-use crate::model::failure::{ApiResult, FailureKind};
-use crate::model::install::Location;
-use crate::model::settings::{Mode, Settings};
+use crate::model::{
+    ApiResult, Claim, Diagnostics, DiagnosticsRequest, FailureKind, Inventory, Location, Mode,
+    Settings,
+};
 use joins::Vms;
 
 impl Client {

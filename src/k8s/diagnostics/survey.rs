@@ -10,12 +10,8 @@ use kube::config::Kubeconfig;
 use crate::k8s::client::{Client, MOST_OBJECTS, named};
 use crate::k8s::convert::claims;
 use crate::k8s::convert::pools::{self, NodeClass, NodePool};
-use crate::model::background::Diagnostics;
-use crate::model::claim::Claim;
-use crate::model::failure::ApiResult;
-use crate::model::settings::Mode;
 use crate::model::text::host_of;
-use crate::model::version::Version;
+use crate::model::{ApiResult, Claim, Diagnostics, Mode, Version};
 
 const MOST_DELETED_CLAIMS: usize = 200;
 

@@ -8,8 +8,7 @@ use tokio::time::sleep;
 use super::{Pauses, Slot, Watches, replace};
 use crate::k8s::convert::claims::{NodeClaim, vm_names};
 use crate::k8s::convert::requests;
-use crate::model::audit::JoinRequest;
-use crate::model::failure::FailureKind;
+use crate::model::{FailureKind, JoinRequest};
 
 /// An account that may list and not watch would list every request at each try, so it tries once in this many rechecks.
 const RECHECKS_WHILE_FORBIDDEN: u32 = 10;

@@ -16,9 +16,8 @@ use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use crate::model::aks::{Activity, AgentPool, MOST_POOLS, ManagedCluster, PoolNode, Power};
 use crate::model::time::{DAY, HOUR, Span, Time, within};
-use crate::model::token::EventKind;
+use crate::model::{Activity, AgentPool, EventKind, MOST_POOLS, ManagedCluster, PoolNode, Power};
 
 const MOST_IMAGES: usize = 4;
 const MOST_WITNESSES: usize = 32;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::text::clean;
 use crate::model::time::Time;
-use crate::model::token::{Fingerprint, is_id};
+use crate::model::{Fingerprint, is_id};
 
 pub const MOST_CHANGES: usize = 20;
 

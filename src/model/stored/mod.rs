@@ -20,7 +20,7 @@ pub use publication::{MOST_REPLACED, Publication, StalePods};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 pub use unexpected::{MOST_UNEXPECTED, REPORTED_FOR, Unexpected, UnexpectedJoin, Why};
 
-use crate::model::settings::SharedSettings;
+use crate::model::SharedSettings;
 use crate::model::time::Time;
 
 pub const RECORD: &str = "joinkeeper/record";

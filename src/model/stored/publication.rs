@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::time::Time;
-use crate::model::token::{Fingerprint, Trigger, is_id};
+use crate::model::{Fingerprint, Trigger, is_id};
 
 pub const MOST_REPLACED: usize = 16;
 

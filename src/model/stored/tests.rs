@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{BASELINE, CHANGES, HISTORY, History, RECORD, SETTINGS, StoredState, UNEXPECTED};
 use crate::decide::scene::{START, Scene, seeded};
-use crate::model::settings::Source;
+use crate::model::Source;
 use crate::model::time::{HOUR, MINUTE};
 
 /// The target Secret's annotations, as format 1 wrote them.

@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::audit::JoinRequest;
 use crate::model::text::clean;
 use crate::model::time::{DAY, Span, Time, within};
-use crate::model::token::is_id;
+use crate::model::{JoinRequest, is_id};
 
 pub const MOST_UNEXPECTED: usize = 20;
 /// Long enough to be there after a holiday.

@@ -11,7 +11,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
-use crate::model::failure::Failure;
+use crate::model::Failure;
 use crate::model::text::{REDACTED, checksum};
 
 pub use secret::{Flaw, Origin, Owner, TokenSecret, is_group};

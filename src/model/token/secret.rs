@@ -5,7 +5,7 @@ use std::fmt;
 use chrono::DateTime;
 
 use super::{Fingerprint, Token, Trigger};
-use crate::model::settings::SharedSettings;
+use crate::model::SharedSettings;
 use crate::model::time::{DAY, Time, after};
 
 /// The Secret `kube-system/bootstrap-token-<id>`. A token works only while it has one.

@@ -21,10 +21,8 @@ use model::Model;
 use process::Process;
 
 use crate::decide::scene::settings;
-use crate::model::settings::{Mode, RestartMode, Settings, Source};
-use crate::model::stored::StoredState;
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND};
-use crate::model::token::TokenValue;
+use crate::model::{Mode, RestartMode, Settings, Source, StoredState, TokenValue};
 
 const STEPS: usize = 60;
 const SOURCES: [Source; 3] = [Source::Auto, Source::Own, Source::Aks];

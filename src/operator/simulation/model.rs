@@ -6,17 +6,12 @@ use std::sync::Arc;
 use super::promises;
 use crate::decide::scene;
 use crate::decide::scene::{START, failure};
-use crate::model::aks::PoolNode;
-use crate::model::audit::{Doubt, Inquiry, JoinRequest, Joins};
-use crate::model::background::Background;
-use crate::model::claim::{ClaimPhase, JoinStage};
-use crate::model::failure::{ApiResult, Failure, FailureKind};
-use crate::model::karpenter::{Deployment, Pod, Trouble};
-use crate::model::settings::SharedSettings;
-use crate::model::snapshot::{Snapshot, Target};
 use crate::model::time::Time;
-use crate::model::token::{Flaw, ProofAnswer, Token, TokenSecret, TokenValue};
-use crate::model::write::Write;
+use crate::model::{
+    ApiResult, Background, ClaimPhase, Deployment, Doubt, Failure, FailureKind, Flaw, Inquiry,
+    JoinRequest, JoinStage, Joins, Pod, PoolNode, ProofAnswer, SharedSettings, Snapshot, Target,
+    Token, TokenSecret, TokenValue, Trouble, Write,
+};
 
 #[derive(Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a fault of its own")]

@@ -15,15 +15,11 @@ use super::model::Model;
 use super::promises::{self, Witness};
 use crate::decide::memory::Recheck;
 use crate::decide::scene::failure;
-use crate::model::aks::PoolNode;
-use crate::model::background::{Background, Inventory};
-use crate::model::failure::{ApiResult, FailureKind};
-use crate::model::karpenter::{Host, Pod};
-use crate::model::settings::{Mode, Settings};
-use crate::model::snapshot::{ListMode, Snapshot, Target};
 use crate::model::time::Time;
-use crate::model::token::{ProofAnswer, Token, TokenSecret};
-use crate::model::write::Write;
+use crate::model::{
+    ApiResult, Background, FailureKind, Host, Inventory, ListMode, Mode, Pod, PoolNode,
+    ProofAnswer, Settings, Snapshot, Target, Token, TokenSecret, Write,
+};
 use crate::operator::cluster::Cluster;
 use crate::operator::pass::{Reconciler, Start};
 

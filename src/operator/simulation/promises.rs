@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::model::Model;
-use crate::decide::assessment::Assessment;
+use crate::decide::Assessment;
 use crate::decide::summary::status::can_join;
-use crate::model::settings::{Settings, Source};
-use crate::model::snapshot::Snapshot;
-use crate::model::stored::REPORTED_FOR;
 use crate::model::time::{DAY, HOUR, SECOND, Span, Time};
-use crate::model::token::{Fingerprint, ProofAnswer, Token, TokenSecret, TokenValue, Trigger};
-use crate::model::write::Write;
+use crate::model::{
+    Fingerprint, ProofAnswer, REPORTED_FOR, Settings, Snapshot, Source, Token, TokenSecret,
+    TokenValue, Trigger, Write,
+};
 use crate::operator::pass::Outcome;
 
 /// The default `--max-token-age`.

@@ -11,10 +11,9 @@ mod token;
 
 use std::sync::Arc;
 
-use crate::decide::findings::{Finding, Reason};
 use crate::decide::scene::{Change, Scene, value};
-use crate::model::background::Diagnostics;
-use crate::model::karpenter::{KarpenterSpec, Wiring};
+use crate::decide::{Finding, Reason};
+use crate::model::{Diagnostics, KarpenterSpec, Wiring};
 
 /// A name, the change, the reasons, and words of the first finding.
 type Case = (&'static str, Change, &'static [Reason], &'static str);

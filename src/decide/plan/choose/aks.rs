@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 
 use super::{Choice, MOST_CANDIDATES, expires_soon, reason_to_change};
-use crate::decide::assessment::Assessment;
 use crate::decide::memory::Proof;
-use crate::decide::verdict::Verdict;
+use crate::decide::{Assessment, Verdict};
 use crate::model::time::{Span, Time, after};
-use crate::model::token::{Owner, Token, TokenSecret};
+use crate::model::{Owner, Token, TokenSecret};
 
 /// How long the best token may keep a worse one waiting. A lagging server catches up within this.
 const GRACE: Span = Span::seconds(2);

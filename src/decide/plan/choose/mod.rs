@@ -5,12 +5,10 @@
 mod aks;
 mod own;
 
-use crate::decide::assessment::Assessment;
 use crate::decide::ownership::{STRIKES, pause_after};
-use crate::decide::verdict::Verdict;
-use crate::model::settings::Source;
+use crate::decide::{Assessment, Verdict};
 use crate::model::time::Time;
-use crate::model::token::{Token, TokenSecret, Trigger};
+use crate::model::{Source, Token, TokenSecret, Trigger};
 
 pub use own::is_wanted;
 

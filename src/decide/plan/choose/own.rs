@@ -3,14 +3,11 @@
 use std::cmp::Reverse;
 
 use super::{Choice, Decision, MOST_CANDIDATES, reason_to_change};
-use crate::decide::assessment::Assessment;
 use crate::decide::memory::Proof;
 use crate::decide::ownership::pause_after;
-use crate::decide::verdict::{Cause, Verdict};
-use crate::model::settings::Mode;
+use crate::decide::{Assessment, Cause, Verdict};
 use crate::model::time::Time;
-use crate::model::token::{Origin, TokenSecret, Trigger};
-use crate::model::write::WriteKey;
+use crate::model::{Mode, Origin, TokenSecret, Trigger, WriteKey};
 
 /// The choice, and any reason for `auto` to prefer AKS's token to it.
 pub fn choose<'a>(facts: &Assessment<'a>) -> Decision<'a> {

@@ -14,15 +14,11 @@
 mod obstacle;
 mod wait;
 
-use crate::decide::assessment::{AssessedPod, Assessment};
-use crate::decide::holding::PublicationState;
-use crate::model::failure::FailureKind;
-use crate::model::karpenter::Pod;
-use crate::model::settings::RestartMode;
-use crate::model::stored::{Blocked, History, Publication};
+use crate::decide::{AssessedPod, Assessment, PublicationState};
 use crate::model::time::{HOUR, MINUTE, SECOND, Span, Time, after, backoff};
-use crate::model::token::Trigger;
-use crate::model::write::{Write, WriteKey};
+use crate::model::{
+    Blocked, FailureKind, History, Pod, Publication, RestartMode, Trigger, Write, WriteKey,
+};
 
 pub use obstacle::{Obstacle, nodes_to_check, obstacle};
 pub use wait::Wait;

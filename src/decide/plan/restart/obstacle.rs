@@ -4,11 +4,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::decide::assessment::{AssessedPod, Assessment};
-use crate::model::karpenter::{Host, Pod};
-use crate::model::settings::Source;
+use crate::decide::{AssessedPod, Assessment};
 use crate::model::text::clean;
-use crate::model::token::TokenSecret;
+use crate::model::{Host, Pod, Source, TokenSecret};
 
 /// Why stopping the pod could leave the cluster with no Karpenter.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

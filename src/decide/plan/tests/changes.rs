@@ -1,8 +1,7 @@
 use crate::decide::scene::{START, Scene, pod, token};
 use crate::decide::summary::postmortem::history;
-use crate::model::settings::Source;
 use crate::model::time::{DAY, HOUR, MINUTE, Time};
-use crate::model::token::TokenValue;
+use crate::model::{Source, TokenValue};
 
 /// Carries out the plan, with `minted` as the next own token, and counts the writes.
 fn settle(scene: &mut Scene, minted: &str) -> usize {

@@ -1,15 +1,14 @@
 use std::collections::BTreeSet;
 
-use crate::decide::findings::Reason;
+use crate::decide::Reason;
 use crate::decide::memory::{PATIENCE, Recheck};
 use crate::decide::plan::{Step, TokenOutlook, plan};
 use crate::decide::scene::{Change, START, Scene, UNAPPROVED, WORKS, failure, value};
-use crate::model::claim::CertificateRequest;
-use crate::model::failure::FailureKind;
-use crate::model::settings::{Mode, Source};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND};
-use crate::model::token::{Owner, ProofAnswer, Token, TokenValue, Trigger};
-use crate::model::write::{Write, WriteKey};
+use crate::model::{
+    CertificateRequest, FailureKind, Mode, Owner, ProofAnswer, Source, Token, TokenValue, Trigger,
+    Write, WriteKey,
+};
 
 #[test]
 fn at_rest_nothing_is_planned_until_midway() {

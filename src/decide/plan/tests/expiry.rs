@@ -1,11 +1,9 @@
-use crate::decide::findings::Reason;
+use crate::decide::Reason;
 use crate::decide::scene::{Change, START, Scene, failure, pod, value};
-use crate::model::failure::FailureKind;
-use crate::model::karpenter::Wiring;
-use crate::model::settings::{Mode, RestartMode, Source};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND};
-use crate::model::token::{Flaw, ProofAnswer, Trigger};
-use crate::model::write::Write;
+use crate::model::{
+    FailureKind, Flaw, Mode, ProofAnswer, RestartMode, Source, Trigger, Wiring, Write,
+};
 
 #[test]
 fn a_token_minted_for_one_that_recovered_is_neither_published_nor_retired() {

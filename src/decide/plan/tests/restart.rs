@@ -1,16 +1,12 @@
-use crate::decide::findings::Reason;
+use crate::decide::Reason;
 use crate::decide::memory::Recheck;
 use crate::decide::plan::restart::Wait;
 use crate::decide::scene::{Change, START, Scene, claim, failure, pod};
-use crate::model::aks::AzureFailure;
-use crate::model::claim::ClaimPhase;
-use crate::model::failure::{Failure, FailureKind};
-use crate::model::karpenter::{Host, Pod, Taint, Toleration};
-use crate::model::settings::RestartMode;
-use crate::model::stored::{Blocked, History};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND};
-use crate::model::token::{ProofAnswer, Trigger};
-use crate::model::write::{Write, WriteKey};
+use crate::model::{
+    AzureFailure, Blocked, ClaimPhase, Failure, FailureKind, History, Host, Pod, ProofAnswer,
+    RestartMode, Taint, Toleration, Trigger, Write, WriteKey,
+};
 
 #[test]
 fn a_planned_restart_waits_for_each_kind_of_unrest_and_an_urgent_one_for_none() {

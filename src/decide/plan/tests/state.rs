@@ -1,12 +1,11 @@
 use std::sync::Arc;
 
 use crate::decide::scene::{Change, START, Scene, pod, token, value};
-use crate::model::aks::{AzureFailure, ManagedCluster, PoolNode, Power};
-use crate::model::settings::{Mode, Source};
-use crate::model::stored::{MOST_REPLACED, Publication, StoredState};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND};
-use crate::model::token::{Fingerprint, TokenValue};
-use crate::model::write::{Write, WriteKey};
+use crate::model::{
+    AzureFailure, Fingerprint, MOST_REPLACED, ManagedCluster, Mode, PoolNode, Power, Publication,
+    Source, StoredState, TokenValue, Write, WriteKey,
+};
 
 #[test]
 fn a_record_that_does_not_fit_is_made_again_with_the_held_tokens_unidentified() {

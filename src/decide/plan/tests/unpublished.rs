@@ -2,9 +2,8 @@
 
 use crate::decide::memory::PATIENCE;
 use crate::decide::scene::{Change, START, Scene, token};
-use crate::model::settings::{Mode, Source};
 use crate::model::time::{DAY, SECOND};
-use crate::model::token::{ProofAnswer, Trigger};
+use crate::model::{Mode, ProofAnswer, Source, Trigger};
 
 #[test]
 fn the_best_one_has_no_successor_then_is_the_recorded_one_then_revokes_then_is_newest() {

@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use super::{join_request, requested_node};
 use crate::decide::scene::seeded;
-use crate::model::audit::NO_NODE;
-use crate::model::claim::JoinStage;
+use crate::model::{JoinStage, NO_NODE};
 
 const NAME: &str = "[a-z][a-z0-9-]{0,252}";
 

@@ -4,12 +4,10 @@ use strum::VariantArray;
 
 use super::{Baseline, Sightings};
 use crate::decide::scene::START;
-use crate::model::aks::Activity::{Busy, Idle, UpgradingImage};
-use crate::model::aks::{Activity, AgentPool, ManagedCluster, PoolNode, Power};
-use crate::model::stored::StoredState;
+use crate::model::Activity::{Busy, Idle, UpgradingImage};
+use crate::model::EventKind::{ClusterStart, NodeImageUpgrade};
 use crate::model::time::{HOUR, MINUTE, SECOND, Time};
-use crate::model::token::EventKind;
-use crate::model::token::EventKind::{ClusterStart, NodeImageUpgrade};
+use crate::model::{Activity, AgentPool, EventKind, ManagedCluster, PoolNode, Power, StoredState};
 
 fn advance(
     known: Option<Baseline>,

@@ -1,10 +1,7 @@
 use super::{check, healthy};
 use crate::decide::findings::Reason::*;
 use crate::decide::scene::{START, failure};
-use crate::model::failure::{Failure, FailureKind};
-use crate::model::settings::{Mode, Source};
-use crate::model::token::ProofAnswer;
-use crate::model::write::WriteKey;
+use crate::model::{Failure, FailureKind, Mode, ProofAnswer, Source, WriteKey};
 
 #[test]
 #[rustfmt::skip]

@@ -4,9 +4,7 @@ use super::{check, diagnostics, healthy, remove_karpenter, set_specs};
 use crate::decide::findings::Reason::*;
 use crate::decide::findings::tests::launch_error;
 use crate::decide::scene::{START, Scene, claim};
-use crate::model::aks::ManagedCluster;
-use crate::model::claim::ClaimPhase;
-use crate::model::install::Location;
+use crate::model::{ClaimPhase, Location, ManagedCluster};
 
 fn arm(scene: &mut Scene) -> &mut ManagedCluster {
     Arc::make_mut(scene.background.managed_cluster.get_or_insert_default())

@@ -2,11 +2,10 @@ use super::{check, diagnostics, healthy, remove_karpenter};
 use crate::decide::findings::Reason::*;
 use crate::decide::findings::tests::{launch_error, launched};
 use crate::decide::scene::{START, Scene, claim, pod};
-use crate::model::claim::{
-    Claim, ClaimPhase, JoinStage, LaunchError, MIXED_BACKEND_POOL, UnhealthyPool,
-};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Time};
-use crate::model::token::ProofAnswer;
+use crate::model::{
+    Claim, ClaimPhase, JoinStage, LaunchError, MIXED_BACKEND_POOL, ProofAnswer, UnhealthyPool,
+};
 
 fn stuck(scene: &mut Scene, stage: JoinStage) {
     scene.set_claims([

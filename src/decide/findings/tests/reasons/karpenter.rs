@@ -1,7 +1,7 @@
 use super::{check, healthy, remove_karpenter, set_specs, type_in};
 use crate::decide::findings::Reason::*;
 use crate::decide::scene::{START, value};
-use crate::model::karpenter::Wiring;
+use crate::model::Wiring;
 use crate::model::time::{MINUTE, SECOND};
 
 #[test]

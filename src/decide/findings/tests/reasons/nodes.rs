@@ -1,8 +1,8 @@
 use super::{check, diagnostics, healthy};
 use crate::decide::findings::Reason::*;
 use crate::decide::scene::{START, Scene, claim, pod};
-use crate::model::claim::{Claim, ClaimPhase, Lack, NodeState, Unusable};
 use crate::model::time::{MINUTE, SECOND, Span};
+use crate::model::{Claim, ClaimPhase, Lack, NodeState, Unusable};
 
 fn joined() -> Claim {
     claim("vm", START, ClaimPhase::Registered { at: START })

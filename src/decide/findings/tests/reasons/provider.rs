@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::{check, diagnostics, healthy, set_specs};
 use crate::decide::findings::Reason::*;
 use crate::decide::scene::Scene;
-use crate::model::aks::{ManagedCluster, Network};
+use crate::model::{ManagedCluster, Network};
 
 fn versions(scene: &mut Scene, provider: &str, kubernetes: &str) {
     set_specs(scene, |spec| spec.version = provider.parse().ok());

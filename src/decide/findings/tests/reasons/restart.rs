@@ -1,10 +1,8 @@
 use super::check;
 use crate::decide::findings::Reason::*;
 use crate::decide::scene::{START, Scene, claim, token};
-use crate::model::claim::ClaimPhase;
-use crate::model::settings::RestartMode;
-use crate::model::stored::Blocked;
 use crate::model::time::DAY;
+use crate::model::{Blocked, ClaimPhase, RestartMode};
 
 #[test]
 #[rustfmt::skip]

@@ -2,11 +2,7 @@ use super::{check, healthy, remove_karpenter, set_specs, type_in};
 use crate::decide::findings::Reason::*;
 use crate::decide::memory::PATIENCE;
 use crate::decide::scene::{START, Scene, UNAPPROVED, failure};
-use crate::model::failure::FailureKind;
-use crate::model::karpenter::Wiring;
-use crate::model::settings::{Mode, Source};
-use crate::model::token::ProofAnswer;
-use crate::model::write::WriteKey;
+use crate::model::{FailureKind, Mode, ProofAnswer, Source, Wiring, WriteKey};
 
 #[test]
 #[rustfmt::skip]
