@@ -1,5 +1,6 @@
 //! `joinkeeper sync` and `joinkeeper rotate`: the operator's loop, until there is nothing to wait for.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -177,7 +178,7 @@ async fn first_look(args: &Args, client: &Client, deadline: Instant) -> Result<S
     let mut said = false;
     loop {
         let snapshot = client
-            .observe(&settings, ListMode::Consistent, Vec::new())
+            .observe(&settings, ListMode::Consistent, BTreeSet::new())
             .await;
         let Some(failure) = snapshot
             .target

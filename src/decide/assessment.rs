@@ -4,15 +4,16 @@
 //! so that they cannot disagree about whether a token works or a pod is stale.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Deref;
+
+use itertools::{Itertools, chain};
 
 use crate::decide::holding::Holding;
 use crate::decide::ownership::Ownership;
 use crate::decide::{Cause, Memory, PublicationState, Verdict};
-use crate::model::time::{MINUTE, Time, within};
+use crate::model::time::{MINUTE, Time, earliest, within};
 use crate::model::{
-    Background, Deployment, Flaw, KarpenterSpec, Origin, Pod, Settings, Snapshot, Source,
-    StoredState, TokenSecret, TokenValue,
+    Background, Claim, Deployment, Diagnostics, Flaw, KarpenterSpec, ManagedCluster, Origin, Pod,
+    Settings, Snapshot, Source, StoredState, Target, TokenSecret, TokenValue,
 };
 
 pub struct Assessment<'a> {
@@ -25,6 +26,12 @@ pub struct Assessment<'a> {
     pub stored: &'a StoredState,
     /// What only this process knows: its proofs, and the writes that have failed.
     pub memory: &'a Memory,
+
+    /// The target Secret, if it exists and could be read.
+    pub target: Option<&'a Target>,
+    /// Azure's last answer, if it is polled.
+    pub managed_cluster: Option<&'a ManagedCluster>,
+    pub diagnostics: &'a Diagnostics,
 
     /// The value in the target Secret.
     pub published: Option<&'a TokenValue>,
@@ -41,22 +48,15 @@ pub struct Assessment<'a> {
 }
 
 /// A pod, with what it holds.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Deref)]
 pub struct AssessedPod<'a> {
+    #[deref(forward)]
     pub pod: &'a Pod,
     pub holding: Holding,
     /// A token that it may hold is dead, so its restart is urgent.
     pub may_hold_dead: bool,
     /// Whatever it holds is dead, so there is nothing to lose by stopping it.
     pub holds_only_dead: bool,
-}
-
-impl Deref for AssessedPod<'_> {
-    type Target = Pod;
-
-    fn deref(&self) -> &Pod {
-        self.pod
-    }
 }
 
 impl<'a> Assessment<'a> {
@@ -75,6 +75,9 @@ impl<'a> Assessment<'a> {
             background,
             stored: &memory.stored,
             memory,
+            target: snapshot.target(),
+            managed_cluster: background.managed_cluster.as_deref(),
+            diagnostics: &background.diagnostics,
             published: snapshot.target().and_then(|target| target.value.as_ref()),
             publication: PublicationState::of(snapshot.target(), now),
             ownership: Ownership::of(snapshot, memory, settings, now),
@@ -86,27 +89,21 @@ impl<'a> Assessment<'a> {
             unrecorded_tokens: Vec::new(),
         };
         // Each of the rest builds on those before it.
-        let pods: Vec<_> = snapshot
+        let is_alive = |pod: &&Pod| pod.stops_at.is_none_or(|time| time > now);
+        let pods = snapshot
             .pods
             .iter()
             .flatten()
-            .filter(|pod| pod.stops_at.is_none_or(|time| time > now))
-            .collect();
+            .filter(is_alive)
+            .collect_vec();
         facts.unrecorded_tokens = facts.find_unrecorded_tokens(&pods);
-        if !facts
-            .unrecorded_tokens
-            .iter()
-            .all(|secret| facts.may_yet_be_published(secret))
-        {
+        let is_coming = |secret: &&TokenSecret| facts.may_yet_be_published(secret);
+        if !facts.unrecorded_tokens.iter().all(is_coming) {
             facts.publication = PublicationState::Unrecorded;
         }
         facts.pods = pods.into_iter().map(|pod| facts.assess(pod)).collect();
-        facts.held = distinct(
-            facts
-                .pods
-                .iter()
-                .flat_map(|pod| pod.holding.values.iter().cloned()),
-        );
+        let values = facts.pods.iter().flat_map(|pod| &pod.holding.values);
+        facts.held = values.unique().cloned().collect();
         facts
     }
 
@@ -114,34 +111,25 @@ impl<'a> Assessment<'a> {
         let PublicationState::Complete(record, _) = self.publication else {
             return Vec::new();
         };
-        let last_start = pods
-            .iter()
-            .map(|pod| pod.started.unwrap_or(pod.created))
-            .max();
+        let last_start = pods.iter().map(|pod| pod.last_start()).max();
         self.tokens()
-            .filter(|secret| {
-                secret.is_live_own(self.now)
-                    && secret.id != record.token.id
-                    && !record.has_replaced(&secret.id)
-            })
-            .filter(|secret| {
-                secret.created > record.completed_at() && last_start >= Some(secret.created)
-            })
+            .filter(|secret| secret.is_live_own(self.now))
+            .filter(|secret| secret.id != record.token.id && !record.has_replaced(&secret.id))
+            .filter(|secret| secret.created > record.completed_at())
+            .filter(|secret| last_start >= Some(secret.created))
             .collect()
     }
 
     fn assess(&self, pod: &'a Pod) -> AssessedPod<'a> {
         let holding = Holding::of(pod, self.published, self.publication, self.stored);
-        let dead = holding
-            .values
-            .iter()
-            .filter(|value| self.verdict(value).is_dead())
-            .count();
-        let holds_only_dead = dead > 0 && dead == holding.values.len() && !holding.unidentified;
+        let is_dead = |value| self.verdict(value).is_dead();
+        let may_hold_dead = holding.values.iter().any(is_dead);
+        let holds_only_dead =
+            may_hold_dead && holding.values.iter().all(is_dead) && !holding.unidentified;
         AssessedPod {
             pod,
             holding,
-            may_hold_dead: dead > 0,
+            may_hold_dead,
             holds_only_dead,
         }
     }
@@ -150,10 +138,7 @@ impl<'a> Assessment<'a> {
 /// Tokens.
 impl<'a> Assessment<'a> {
     pub fn tokens(&self) -> impl Iterator<Item = &'a TokenSecret> + use<'a> {
-        self.snapshot
-            .tokens
-            .iter()
-            .flat_map(|tokens| tokens.values())
+        self.snapshot.tokens.iter().flat_map(BTreeMap::values)
     }
 
     pub fn own_tokens(&self) -> impl Iterator<Item = (&'a TokenSecret, &'a Origin)> + use<'a> {
@@ -162,14 +147,17 @@ impl<'a> Assessment<'a> {
     }
 
     pub fn secret_of(&self, value: &TokenValue) -> Option<&'a TokenSecret> {
-        self.snapshot.token(&value.fingerprint()?.id)
+        self.snapshot.token(value.id()?)
+    }
+
+    /// When the first of these tokens expires, if any does.
+    pub fn first_expiry<'v>(&self, of: impl IntoIterator<Item = &'v TokenValue>) -> Option<Time> {
+        earliest(of.into_iter().map(|value| self.secret_of(value)?.expires))
     }
 
     pub fn verdict_of_secret(&self, secret: &TokenSecret) -> Verdict<'a> {
-        self.verdicts
-            .get(secret.id.as_str())
-            .copied()
-            .unwrap_or(Verdict::Unknown(None))
+        let verdict = self.verdicts.get(secret.id.as_str());
+        verdict.copied().unwrap_or(Verdict::Unknown(None))
     }
 
     pub fn verdict(&self, value: &TokenValue) -> Verdict<'a> {
@@ -188,7 +176,7 @@ impl<'a> Assessment<'a> {
     }
 
     pub fn published_id(&self) -> Option<&'a str> {
-        Some(&self.published?.fingerprint()?.id)
+        self.published?.id()
     }
 
     pub fn is_published(&self, secret: &TokenSecret) -> bool {
@@ -214,32 +202,30 @@ impl<'a> Assessment<'a> {
     }
 
     /// Each value that a new VM could be given: published, held, or in a spec that is not wired.
-    pub fn in_use(&self) -> Vec<&TokenValue> {
+    pub fn in_use(&self) -> impl Iterator<Item = &TokenValue> {
         let outside = self.specs().filter_map(|spec| spec.wiring.outside_value());
-        distinct(self.held.iter().chain(outside).chain(self.published))
+        chain!(&self.held, outside, self.published).unique()
+    }
+
+    /// The Secret has no value, or a dead one.
+    pub fn lacks_token(&self) -> bool {
+        self.published_verdict().is_none_or(Verdict::is_dead)
     }
 
     pub fn is_in_use(&self, secret: &TokenSecret) -> bool {
-        self.in_use()
-            .iter()
-            .filter_map(|value| value.fingerprint())
-            .any(|used| used.id == secret.id)
+        self.in_use().any(|value| value.id() == Some(&secret.id))
     }
 
     /// The ids of the tokens in use that only a cached list has spoken for.
     pub fn unconfirmed_ids(&self) -> BTreeSet<String> {
-        let ids = self
-            .in_use()
-            .into_iter()
-            .filter_map(|value| Some(value.fingerprint()?.id.clone()));
-        ids.filter(|id| !self.snapshot.confirmed_ids.contains(id))
-            .collect()
+        let confirmed = &self.snapshot.confirmed_ids;
+        let ids = self.in_use().filter_map(TokenValue::id).map(str::to_owned);
+        ids.filter(|id| !confirmed.contains(id)).collect()
     }
 
     /// A token in use that the API server refuses, though not for long enough to be believed.
     pub fn doubted(&self) -> Option<&TokenValue> {
         self.in_use()
-            .into_iter()
             .find(|value| self.verdict(value) == Verdict::Unknown(Some(Cause::Unauthenticated)))
     }
 
@@ -249,20 +235,14 @@ impl<'a> Assessment<'a> {
             return false;
         }
         if self.published_own().is_some() {
-            return secret
-                .origin()
-                .and_then(|origin| origin.replaces.as_deref())
-                == self.published_id();
+            return secret.origin().and_then(|it| it.replaces.as_deref()) == self.published_id();
         }
         // Under `aks` too, another copy may be minting: one that has overruled this one, or is about to.
         let minting = self.settings.shared.source != Source::Aks
             || self.ownership.overruled
             || within(MINUTE, secret.created, self.now);
-        minting
-            && !self
-                .publication
-                .record()
-                .is_some_and(|record| record.has_replaced(&secret.id))
+        let record = self.publication.record();
+        minting && !record.is_some_and(|record| record.has_replaced(&secret.id))
     }
 }
 
@@ -274,10 +254,8 @@ impl<'a> Assessment<'a> {
 
     /// The specs of the pods that Karpenter's Deployments would make, and then of those that exist.
     pub fn specs(&self) -> impl Iterator<Item = &KarpenterSpec> {
-        self.deployments()
-            .iter()
-            .map(|deployment| &deployment.spec)
-            .chain(self.pods.iter().map(|pod| &pod.spec))
+        let templates = self.deployments().iter().map(|it| &it.spec);
+        templates.chain(self.pods.iter().map(|pod| &pod.spec))
     }
 
     /// `None` when that could not be read.
@@ -288,6 +266,15 @@ impl<'a> Assessment<'a> {
 
     pub fn karpenter_ready(&self) -> bool {
         self.pods.iter().any(|pod| pod.is_serving())
+    }
+
+    pub fn pod(&self, uid: &str) -> Option<&AssessedPod<'a>> {
+        self.pods.iter().find(|pod| pod.uid == uid)
+    }
+
+    /// The pods that are not terminating.
+    pub fn staying_pods(&self) -> impl Iterator<Item = &AssessedPod<'a>> {
+        self.pods.iter().filter(|pod| !pod.is_terminating())
     }
 
     pub fn stale_pods(&self) -> impl Iterator<Item = &AssessedPod<'a>> {
@@ -314,13 +301,20 @@ impl<'a> Assessment<'a> {
     }
 }
 
-/// Each item once, in the order of its first appearance.
-pub fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
-    let mut found = Vec::new();
-    for item in items {
-        if !found.contains(&item) {
-            found.push(item);
-        }
+/// Claims. There are none while they cannot be read.
+impl<'a> Assessment<'a> {
+    pub fn claims(&self) -> impl Iterator<Item = &'a Claim> + use<'a> {
+        self.background.claims.iter().flat_map(|all| all.values())
     }
-    found
+
+    /// The registered claims, each with the time of its join.
+    pub fn joined(&self) -> impl Iterator<Item = (Time, &'a Claim)> + use<'a> {
+        self.claims()
+            .filter_map(|claim| Some((claim.registered_at()?, claim)))
+    }
+
+    /// The claims whose Nodes have yet to come.
+    pub fn unregistered(&self) -> impl Iterator<Item = &'a Claim> + use<'a> {
+        self.claims().filter(|claim| !claim.is_registered())
+    }
 }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::decide::Assessment;
 use crate::decide::plan::changes;
-use crate::model::time::{HOUR, MINUTE, Time, after};
+use crate::model::time::{HOUR, MINUTE, Time, after, keep_latest};
 use crate::model::{Claim, Departures, Doubt, Inquiry, Joins, TokenValue, UnexpectedJoin, Why};
 
 /// What a process remembers of the requests that it has seen.
@@ -48,11 +48,11 @@ impl Audit {
             if request.is_issued()
                 && registered.is_some_and(|at| after(at, MINUTE) >= request.created)
             {
-                let last = audit
-                    .last_joins
-                    .entry(request.token_id.clone())
-                    .or_default();
-                *last = request.created.max(*last);
+                keep_latest(
+                    &mut audit.last_joins,
+                    request.token_id.clone(),
+                    request.created,
+                );
             }
         }
         if facts.snapshot.is_complete() {
@@ -139,10 +139,7 @@ fn last_join_by_claims(facts: &Assessment) -> Option<Time> {
     if facts.held != [TokenValue::Token(current.token)] {
         return None;
     }
-    let since_then = facts
-        .background
-        .claims()
-        .filter(|claim| claim.created > held_at);
+    let since_then = facts.claims().filter(|claim| claim.created > held_at);
     since_then
         .filter_map(Claim::registered_at)
         .filter(|&at| facts.now - at >= HOUR)
@@ -150,10 +147,7 @@ fn last_join_by_claims(facts: &Assessment) -> Option<Time> {
 }
 
 fn held_ids<'f>(facts: &'f Assessment) -> impl Iterator<Item = &'f str> {
-    facts
-        .held
-        .iter()
-        .filter_map(|value| Some(value.fingerprint()?.id.as_str()))
+    facts.held.iter().filter_map(TokenValue::id)
 }
 
 /// The ids of this install's tokens, with those that are known to have been deleted.
@@ -177,7 +171,6 @@ pub fn claims_by_node<'a>(facts: &Assessment<'a>) -> BTreeMap<String, &'a Claim>
         return BTreeMap::new();
     }
     facts
-        .background
         .claims()
         .map(|claim| (claim.node_name(), claim))
         .collect()

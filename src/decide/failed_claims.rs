@@ -3,15 +3,17 @@
 //! Karpenter deletes a failed claim and makes another, so the evidence vanishes in every cycle. It is kept in memory
 //! until a later claim of that pool joins, or for half an hour. A failure that is not repeated soon stops counting.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use chrono::SubsecRound;
+use itertools::Itertools;
 
 use crate::decide::Assessment;
 use crate::decide::suspects::is_stuck;
 use crate::model::text::{a_few, count};
-use crate::model::time::{DAY, Span, Time, after, within};
-use crate::model::{Claim, ClaimPhase, JoinStage, TokenValue, UnhealthyPool, Wiring};
+use crate::model::time::{DAY, Span, Time, after, keep_latest, within};
+use crate::model::{Claim, ClaimPhase, Fingerprint, JoinStage, TokenValue, UnhealthyPool, Wiring};
 
 /// Twice Karpenter's delete-and-retry cycle.
 const QUIET: Span = Span::minutes(30);
@@ -55,18 +57,16 @@ impl FailedClaims {
     }
 
     fn update(&mut self, facts: &Assessment) {
-        let background = facts.background;
         let dead_token = DeadTokenWindow::of(facts);
-        for (joined_at, claim) in background.joined() {
+        for (joined_at, claim) in facts.joined() {
             let made = claim.created.min(joined_at);
-            let newest = self.recovered.entry(claim.pool.clone()).or_insert(made);
-            *newest = made.max(*newest);
+            keep_latest(&mut self.recovered, claim.pool.clone(), made);
         }
         // Once the dead token is out of use, no doomed claim comes in place of one that is gone.
         self.failed
             .retain(|_, failed| failed.fault != Fault::Doomed || dead_token.from.is_some());
-        for claim in background.claims() {
-            let stage = background.diagnostics.stages.get(&claim.name).copied();
+        for claim in facts.claims() {
+            let stage = facts.diagnostics.stages.get(&claim.name).copied();
             let fault = match (&claim.phase, stage) {
                 (ClaimPhase::Registered { .. }, _) | (_, Some(JoinStage::Joined)) => None,
                 (ClaimPhase::LaunchFailed(_), _) => Some(Fault::Launch),
@@ -82,14 +82,11 @@ impl FailedClaims {
                 None => drop(self.failed.remove(&claim.name)),
             }
         }
-        for claim in &background.diagnostics.deleted_claims {
+        for claim in &facts.diagnostics.deleted_claims {
             self.note(claim, Fault::Launch, claim.created);
         }
         self.failed.retain(|_, failed| {
-            let recovered = self
-                .recovered
-                .get(&failed.claim.pool)
-                .is_some_and(|&made| made > failed.claim.created);
+            let recovered = self.recovered.get(&failed.claim.pool) > Some(&failed.claim.created);
             (failed.fault == Fault::Doomed || !recovered) && facts.now - failed.last_seen < QUIET
         });
         self.recovered.retain(|_, made| facts.now - *made < QUIET);
@@ -107,21 +104,17 @@ impl FailedClaims {
     }
 
     pub fn in_pool(&self, pool: &str) -> usize {
-        self.failed
-            .values()
-            .filter(|failed| failed.claim.pool == pool)
-            .count()
+        let all = self.failed.values();
+        all.filter(|failed| failed.claim.pool == pool).count()
     }
 
     /// Newest first.
     pub fn of(&self, wanted: impl Fn(Fault) -> bool) -> Vec<&Failed> {
-        let mut found: Vec<_> = self
-            .failed
+        self.failed
             .values()
             .filter(|failed| wanted(failed.fault))
-            .collect();
-        found.sort_by_key(|failed| std::cmp::Reverse(failed.claim.created));
-        found
+            .sorted_by_key(|failed| Reverse(failed.claim.created))
+            .collect()
     }
 }
 
@@ -139,25 +132,16 @@ pub fn current<'a>(facts: &Assessment<'a>, wanted: impl Fn(Fault) -> bool) -> Ve
 /// What `NodePool`s remember when their failed claims are gone. The condition needs three joins to clear, and here
 /// one outranks it. Nor does it count for more than a day, unless the pool is trying again.
 pub fn unhealthy_pools<'a>(facts: &'a Assessment) -> impl Iterator<Item = &'a UnhealthyPool> {
-    facts
-        .background
-        .diagnostics
-        .unhealthy_pools
-        .iter()
-        .filter(|pool| {
-            let joined_since = facts
-                .background
-                .joined()
-                .any(|(at, claim)| claim.pool == pool.name && at >= pool.since);
-            !joined_since && (facts.now - pool.since < DAY || is_launching(facts, &pool.name))
-        })
+    facts.diagnostics.unhealthy_pools.iter().filter(|pool| {
+        let joined_since = facts
+            .joined()
+            .any(|(at, claim)| claim.pool == pool.name && at >= pool.since);
+        !joined_since && (facts.now - pool.since < DAY || is_launching(facts, &pool.name))
+    })
 }
 
 fn is_launching(facts: &Assessment, pool: &str) -> bool {
-    facts
-        .background
-        .claims()
-        .any(|claim| claim.pool == pool && !claim.is_registered())
+    facts.unregistered().any(|claim| claim.pool == pool)
 }
 
 /// Such as `2 NodeClaims (a, b)`.
@@ -174,33 +158,17 @@ pub struct DeadTokenWindow {
 
 impl DeadTokenWindow {
     pub fn of(facts: &Assessment) -> Self {
-        let published_at = facts
-            .publication
-            .record()
-            .map(|record| record.published_at.trunc_subsecs(0));
-        let from =
-            facts
-                .pods
-                .iter()
-                .filter(|pod| pod.may_hold_dead)
-                .map(|pod| match published_at {
-                    Some(time) if pod.spec.wiring == Wiring::Wired && !pod.holding.stale => time,
-                    _ => Time::MIN_UTC,
-                });
-        let history = &facts.stored.history;
+        let (record, history) = (facts.publication.record(), &facts.stored.history);
+        let published_at = record.map(|record| record.published_at.trunc_subsecs(0));
+        let holders = facts.pods.iter().filter(|pod| pod.may_hold_dead);
+        let from = holders.map(|pod| match published_at {
+            Some(time) if pod.spec.wiring == Wiring::Wired && !pod.holding.stale => time,
+            _ => Time::MIN_UTC,
+        });
         // Later on, a replaced token is dead because it was retired, and that dooms nothing.
-        let recent = facts
-            .publication
-            .record()
-            .filter(|record| within(QUIET, record.published_at, facts.now));
-        let replaced_dead = recent
-            .iter()
-            .flat_map(|record| &record.replaced)
-            .any(|fingerprint| {
-                facts
-                    .verdict(&TokenValue::Token(fingerprint.clone()))
-                    .is_dead()
-            });
+        let recent = record.filter(|record| within(QUIET, record.published_at, facts.now));
+        let is_dead = |it: &Fingerprint| facts.verdict(&TokenValue::Token(it.clone())).is_dead();
+        let replaced_dead = recent.is_some_and(|record| record.replaced.iter().any(is_dead));
         let newest_pod = facts.pods.iter().map(|pod| pod.created).max();
         let ends = [
             history.held_dead_until,
@@ -222,9 +190,6 @@ impl DeadTokenWindow {
 
 /// Whether a dead token explains why joins have been failing since then.
 pub fn token_explains(facts: &Assessment, since: Time) -> bool {
-    let dead_token = DeadTokenWindow::of(facts);
-    dead_token.from.is_some()
-        || dead_token
-            .before
-            .is_some_and(|before| since <= after(before, QUIET))
+    let DeadTokenWindow { from, before } = DeadTokenWindow::of(facts);
+    from.is_some() || before.is_some_and(|before| since <= after(before, QUIET))
 }

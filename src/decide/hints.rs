@@ -1,6 +1,6 @@
 //! The commands that advice suggests. Each reaches the same cluster and Karpenter as this process does.
 
-use crate::model::text::quoted;
+use crate::model::text::{prefixed, quoted};
 use crate::model::{Location, Settings, Source};
 
 impl Settings {
@@ -13,43 +13,33 @@ impl Settings {
         self.kubectl(&format!("-n {} {arguments}", self.namespace))
     }
 
+    /// The arguments for `kubectl_here`, narrowed to Karpenter's objects.
+    pub fn selecting(&self, arguments: &str) -> String {
+        format!("{arguments} -l {}", quoted(&self.selector))
+    }
+
     pub fn helm(&self, arguments: &str) -> String {
-        format!(
-            "helm{} {arguments}",
-            self.kubectl_flags
-                .replace(" --context ", " --kube-context ")
-        )
+        let flags = self
+            .kubectl_flags
+            .replace(" --context ", " --kube-context ");
+        format!("helm{flags} {arguments}")
     }
 
     /// The `status` command that judges as this process does.
     pub fn status(&self) -> String {
-        let version = self
-            .kubernetes_version
-            .map(|version| format!(" --kubernetes-version {version}"))
-            .unwrap_or_default();
-        format!(
-            "{} status{version}{}{}",
-            self.program, self.kubectl_flags, self.joinkeeper_flags
-        )
+        let version = prefixed(" --kubernetes-version ", self.kubernetes_version);
+        self.joinkeeper(&format!("status{version}"))
     }
 
     pub fn status_at(&self, karpenter: &Location) -> String {
-        format!(
-            "{} status{} {}",
-            self.program,
-            self.kubectl_flags,
-            karpenter.flags()
-        )
+        let (program, cluster) = (self.program, &self.kubectl_flags);
+        format!("{program} status{cluster} {}", karpenter.flags())
     }
 
     /// A `sync` with another target Secret. A flag that is given twice counts as last given.
     pub fn sync_into(&self, secret: &str, key: &str) -> String {
-        format!(
-            "{} --secret-name {} --secret-key {}",
-            self.sync(),
-            quoted(secret),
-            quoted(key)
-        )
+        let (secret, key) = (quoted(secret), quoted(key));
+        format!("{} --secret-name {secret} --secret-key {key}", self.sync())
     }
 
     /// The `sync` command that acts as this process would.
@@ -58,19 +48,15 @@ impl Settings {
     }
 
     pub fn revoke(&self) -> String {
-        format!(
-            "{} rotate --revoke{}{}",
-            self.program, self.kubectl_flags, self.joinkeeper_flags
-        )
+        self.joinkeeper("rotate --revoke")
     }
 
     pub fn sync_from(&self, source: Option<Source>) -> String {
-        let source = source
-            .map(|source| format!(" --source {source}"))
-            .unwrap_or_default();
-        format!(
-            "{} sync{source}{}{}",
-            self.program, self.kubectl_flags, self.joinkeeper_flags
-        )
+        self.joinkeeper(&format!("sync{}", prefixed(" --source ", source)))
+    }
+
+    fn joinkeeper(&self, arguments: &str) -> String {
+        let (cluster, karpenter) = (&self.kubectl_flags, &self.joinkeeper_flags);
+        format!("{} {arguments}{cluster}{karpenter}", self.program)
     }
 }

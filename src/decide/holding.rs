@@ -5,6 +5,8 @@
 //!
 //! "The record" is the stored [`Publication`].
 
+use itertools::{Itertools, chain};
+
 use crate::model::time::{MINUTE, SECOND, Time};
 use crate::model::{Pod, Publication, StalePods, StoredState, Target, TokenValue, Wiring};
 
@@ -21,21 +23,19 @@ pub enum PublicationState<'a> {
 
 impl<'a> PublicationState<'a> {
     pub fn of(target: Option<&'a Target>, now: Time) -> Self {
-        let Some((target, record)) =
-            target.and_then(|target| Some((target, target.state.publication.as_ref()?)))
-        else {
+        let record = target.and_then(|target| target.state.publication.as_ref());
+        let Some((target, record)) = target.zip(record) else {
             return Self::Unrecorded;
         };
-        let same_token =
-            target.value.as_ref().and_then(TokenValue::fingerprint) == Some(&record.token);
-        let from_the_future = record
-            .published_at
-            .max(record.stale_since)
-            .max(record.completed_at())
-            - now
-            >= MINUTE;
+        let published = target.value.as_ref().and_then(TokenValue::fingerprint);
+        let times = [
+            record.published_at,
+            record.stale_since,
+            record.completed_at(),
+        ];
+        let from_the_future = times.iter().any(|&time| time - now >= MINUTE);
         match &record.stale_pods {
-            _ if !same_token || from_the_future => Self::Unrecorded,
+            _ if published != Some(&record.token) || from_the_future => Self::Unrecorded,
             None => Self::Incomplete(record),
             Some(stale) if stale.secret_uid == target.uid => Self::Complete(record, stale),
             Some(_) => Self::Unrecorded,
@@ -73,33 +73,21 @@ impl Holding {
         stored: &StoredState,
     ) -> Self {
         let exactly = |value: Option<&TokenValue>| Self {
-            values: value.cloned().into_iter().collect(),
+            values: Vec::from_iter(value.cloned()),
             ..Self::default()
         };
         match (&pod.spec.wiring, state) {
             (Wiring::Literal { value, .. }, _) => exactly(Some(value)),
             (Wiring::Unset | Wiring::Unused, _) => exactly(None),
-            (Wiring::Referenced { value, written, .. }, _)
-                if *written <= pod.started.unwrap_or(pod.created) =>
-            {
+            (Wiring::Referenced { value, written, .. }, _) if *written <= pod.last_start() => {
                 exactly(Some(value))
             }
-            (Wiring::Referenced { .. } | Wiring::Elsewhere(_), _) => Self {
-                unidentified: true,
-                ..Self::default()
-            },
+            (Wiring::Referenced { .. } | Wiring::Elsewhere(_), _) => exactly(None).or_any_other(),
             (Wiring::Wired, PublicationState::Unrecorded) => {
-                let last_recorded = stored
-                    .publication
-                    .as_ref()
-                    .map(|record| TokenValue::Token(record.token.clone()));
-                let mut values: Vec<_> = last_recorded
-                    .into_iter()
-                    .chain(published.cloned())
-                    .collect();
-                values.dedup();
+                let last_record = stored.publication.as_ref();
+                let recorded = last_record.map(|record| TokenValue::Token(record.token.clone()));
                 Self {
-                    values,
+                    values: chain(recorded, published.cloned()).dedup().collect(),
                     unidentified: true,
                     stale: true,
                 }
@@ -107,20 +95,14 @@ impl Holding {
             (Wiring::Wired, PublicationState::Incomplete(record)) => Self::replaced_by(record),
             (Wiring::Wired, PublicationState::Complete(record, listed)) => {
                 // A container reads the Secret a moment before it starts, hence the second.
-                let read_again = pod.restarted
-                    && pod
-                        .started
-                        .is_some_and(|time| time - record.completed_at() > SECOND);
-                if read_again {
+                let is_later = |start| start - record.completed_at() > SECOND;
+                if pod.restarted && pod.started.is_some_and(is_later) {
                     exactly(published)
                 } else if listed.pods.contains(&pod.uid) {
                     Self::replaced_by(record)
                 } else if record.published_at - pod.created > SECOND * 5 {
                     // It is older than the list and not on it, so the list was made with a wrong selector.
-                    Self {
-                        unidentified: true,
-                        ..Self::replaced_by(record)
-                    }
+                    Self::replaced_by(record).or_any_other()
                 } else {
                     exactly(published)
                 }
@@ -128,17 +110,16 @@ impl Holding {
         }
     }
 
+    fn or_any_other(mut self) -> Self {
+        self.unidentified = true;
+        self
+    }
+
     fn replaced_by(record: &Publication) -> Self {
         let malformed = record.replaced_malformed.then_some(TokenValue::Malformed);
-        let values = record
-            .replaced
-            .iter()
-            .cloned()
-            .map(TokenValue::Token)
-            .chain(malformed)
-            .collect();
+        let tokens = record.replaced.iter().cloned().map(TokenValue::Token);
         Self {
-            values,
+            values: tokens.chain(malformed).collect(),
             unidentified: record.unidentified,
             stale: true,
         }

@@ -56,7 +56,7 @@ pub fn faults_with(facts: &Assessment, kubernetes: Version) -> Vec<&'static Know
         return Vec::new();
     }
     // A real node outranks the table: this may be a backport, or a build with a version of its own.
-    let newest_kubelet = facts.background.diagnostics.newest_kubelet;
+    let newest_kubelet = facts.diagnostics.newest_kubelet;
     let is_disproved =
         |fault: &KnownFault| fault.certain && newest_kubelet >= Some(fault.kubernetes);
     let applies = |fault: &&KnownFault| {

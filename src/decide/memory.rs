@@ -5,14 +5,14 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::decide::audit::Audit;
 use crate::decide::failed_claims::FailedClaims;
-use crate::model::time::{HOUR, SECOND, Span, Time, after, backoff, within};
+use crate::model::time::{HOUR, SECOND, Span, Time, after, backoff, earliest, within};
 use crate::model::{
-    Background, Blocked, CertificateRequest, Failure, FailureKind, Fingerprint, Joins, Mode, Pod,
-    ProofAnswer, Settings, Snapshot, StoredState, TokenSecret, WriteKey,
+    Approval, Background, Blocked, CertificateRequest, Failure, FailureKind, Fingerprint, Joins,
+    Mode, Pod, ProofAnswer, Settings, Snapshot, StoredState, TokenSecret, Tokens, WriteKey,
 };
 
 /// How long a refusal must last to be believed. A starting API server refuses valid tokens.
@@ -88,12 +88,10 @@ impl Proof {
     fn retry_at(&self, longest: Span) -> Option<Time> {
         let retry = backoff(self.since, self.at, Span::milliseconds(20), longest);
         match self.answer {
-            ProofAnswer::Accepted {
-                auto_approved: true,
-            } => None,
+            ProofAnswer::Accepted(Approval::Automatic) => None,
             ProofAnswer::Failed(_) => Some(retry.max(after(self.at, SECOND / 4))),
             _ if self.has_lasted() => Some(retry),
-            ProofAnswer::Accepted { .. } => Some(after(self.since, PATIENCE)),
+            ProofAnswer::Accepted(_) => Some(after(self.since, PATIENCE)),
             ProofAnswer::Unauthenticated | ProofAnswer::CsrForbidden => {
                 Some(retry.min(after(self.since, PATIENCE)))
             }
@@ -119,12 +117,8 @@ pub struct RestartTrial {
 impl RestartTrial {
     /// Each pod's UID, and whether it serves.
     pub fn readiness(snapshot: &Snapshot) -> Vec<(String, bool)> {
-        snapshot
-            .pods
-            .iter()
-            .flatten()
-            .map(|pod| (pod.uid.clone(), pod.is_serving()))
-            .collect()
+        let pods = snapshot.pods.iter().flatten();
+        pods.map(|it| (it.uid.clone(), it.is_serving())).collect()
     }
 }
 
@@ -148,31 +142,17 @@ impl Memory {
     }
 
     pub fn next_retry(&self, longest: Span) -> Option<Time> {
-        let proofs = self
-            .proofs
-            .values()
-            .filter(|proof| !proof.due)
-            .filter_map(|proof| proof.retry_at(longest));
-        let writes = self
-            .failed_writes
-            .values()
-            .filter(|failed| !failed.due)
-            .map(|failed| failed.retry_at(longest));
-        proofs.chain(writes).min()
+        let proofs = self.proofs.values().filter(|proof| !proof.due);
+        let writes = self.failed_writes.values().filter(|failed| !failed.due);
+        let proofs = proofs.filter_map(|proof| proof.retry_at(longest));
+        proofs.chain(writes.map(|it| it.retry_at(longest))).min()
     }
 
     /// The tokens whose absence would count as a loss, so that no cached list may be believed about them.
-    pub fn expected_ids(&self) -> Vec<String> {
-        let recorded = self
-            .stored
-            .publication
-            .as_ref()
-            .map(|record| &record.token.id);
-        recorded
-            .into_iter()
-            .chain(self.minted.as_ref().map(|minted| &minted.id))
-            .cloned()
-            .collect()
+    pub fn expected_ids(&self) -> BTreeSet<String> {
+        let recorded = self.stored.publication.iter().map(|it| &it.token.id);
+        let minted = self.minted.iter().map(|minted| &minted.id);
+        recorded.chain(minted).cloned().collect()
     }
 }
 
@@ -191,11 +171,8 @@ impl Memory {
         // A proof that no pass asked for again would leave a gap in "it has lasted".
         self.proofs.retain(|_, proof| !proof.due);
         // Troubled proofs are repeated together, so that tokens are compared at one moment.
-        let retry_is_due = self
-            .proofs
-            .values()
-            .filter_map(|proof| proof.retry_at(longest))
-            .any(|retry| retry <= now);
+        let retries = self.proofs.values().map(|proof| proof.retry_at(longest));
+        let retry_is_due = earliest(retries).is_some_and(|retry| retry <= now);
         for proof in self.proofs.values_mut() {
             proof.due =
                 recheck == Recheck::All || (retry_is_due && proof.retry_at(longest).is_some());
@@ -215,23 +192,17 @@ impl Memory {
     }
 
     pub fn proved(&mut self, token: &Fingerprint, answer: ProofAnswer, now: Time) {
-        let earlier = self
-            .proofs
-            .get(token)
-            .filter(|proof| match (&proof.answer, &answer) {
-                (ProofAnswer::Failed(_), ProofAnswer::Failed(_)) => true,
-                (before, answer) => before == answer,
-            });
-        self.proofs
-            .insert(token.clone(), Streak::after(earlier, answer, now));
+        let is_repeat = |proof: &&Proof| match (&proof.answer, &answer) {
+            (ProofAnswer::Failed(_), ProofAnswer::Failed(_)) => true,
+            (before, answer) => before == answer,
+        };
+        let proof = Streak::after(self.proofs.get(token).filter(is_repeat), answer, now);
+        self.proofs.insert(token.clone(), proof);
     }
 
     pub fn tried_restart(&mut self, snapshot: &Snapshot, refusal: Option<Blocked>, now: Time) {
-        let earlier = self
-            .restart_trial
-            .as_ref()
-            .map(|trial| &trial.outcome)
-            .filter(|it| it.answer.is_some() == refusal.is_some());
+        let last = self.restart_trial.as_ref().map(|trial| &trial.outcome);
+        let earlier = last.filter(|it| it.answer.is_some() == refusal.is_some());
         self.restart_trial = Some(RestartTrial {
             pods: RestartTrial::readiness(snapshot),
             outcome: Streak::after(earlier, refusal, now),
@@ -258,15 +229,10 @@ impl Memory {
     pub fn failed(&mut self, key: WriteKey, failure: Failure, now: Time) {
         let earlier = self.failed_writes.get(&key);
         // One lost race is normal between copies; the next look decides.
-        let due = earlier.is_none()
-            && matches!(failure.kind, FailureKind::Conflict | FailureKind::NotFound);
-        self.failed_writes.insert(
-            key,
-            Streak {
-                due,
-                ..Streak::after(earlier, failure, now)
-            },
-        );
+        let is_race = matches!(failure.kind, FailureKind::Conflict | FailureKind::NotFound);
+        let mut failed = Streak::after(earlier, failure, now);
+        failed.due = is_race && earlier.is_none();
+        self.failed_writes.insert(key, failed);
     }
 
     /// Takes in a new look at the cluster.
@@ -287,18 +253,12 @@ impl Memory {
         let diagnostics = &background.diagnostics;
         self.unapproved.extend(diagnostics.unapproved.clone());
         self.unapproved.retain(|_, request| {
-            let issued_since = diagnostics
-                .issued
-                .get(&request.token_id)
-                .is_some_and(|&issued| issued >= request.created);
+            let issued_since = diagnostics.issued.get(&request.token_id) >= Some(&request.created);
             within(HOUR, request.created, now) && !issued_since
         });
 
         let Ok(target) = &snapshot.target else { return };
-        let present = target
-            .as_ref()
-            .map(|target| target.state.clone())
-            .unwrap_or_default();
+        let present = target.clone().unwrap_or_default().state;
         self.source_recorded |=
             settings.mode == Mode::Operator && present.settings.as_ref() == Some(&settings.shared);
         let earlier = std::mem::take(&mut self.stored);
@@ -340,36 +300,25 @@ impl Memory {
     }
 
     /// Notes the own tokens that something else has deleted or spoilt. `auto` gives up after a few.
-    fn count_losses(&mut self, tokens: &BTreeMap<String, TokenSecret>, now: Time) {
+    fn count_losses(&mut self, tokens: &Tokens, now: Time) {
         if let Some(minted) = &mut self.minted {
             minted.created |= tokens.contains_key(&minted.id);
         }
         let record = self.stored.publication.as_ref();
         let published = record.and_then(|record| Some((&record.token.id, record.own_until?)));
-        let minted = self
-            .minted
-            .as_ref()
-            .filter(|minted| minted.created)
-            .map(|minted| (&minted.id, minted.expires));
+        let created = self.minted.iter().filter(|minted| minted.created);
         let losses = &mut self.stored.history.losses;
-        for (id, expires) in published.into_iter().chain(minted) {
+        for (id, expires) in created.map(|it| (&it.id, it.expires)).chain(published) {
             let intact = tokens
                 .get(id)
-                .is_some_and(|secret| secret.token.is_ok() && secret.is_own());
-            let revoked = tokens
-                .values()
-                .filter_map(TokenSecret::origin)
-                .any(|origin| origin.revokes.contains(id));
+                .is_some_and(|it| it.token.is_ok() && it.is_own());
+            let revoked = tokens.values().any(|secret| secret.revokes(id));
             if !intact && !revoked && expires > now {
                 losses.entry(id.clone()).or_insert(now);
             }
         }
         self.minted.take_if(|minted| {
-            let retired = tokens
-                .get(&minted.id)
-                .and_then(TokenSecret::origin)
-                .is_some_and(|origin| origin.retired);
-            retired
+            tokens.get(&minted.id).is_some_and(TokenSecret::is_retired)
                 || losses.contains_key(&minted.id)
                 || published.is_some_and(|(id, _)| *id == minted.id)
         });

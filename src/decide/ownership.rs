@@ -12,10 +12,7 @@ pub const STRIKES: usize = 3;
 
 /// What other writers have done to the target Secret. `plan::choose` decides whether to give way.
 #[derive(Clone, Copy, Debug, Default)]
-#[expect(
-    clippy::struct_excessive_bools,
-    reason = "each can hold with any of the others"
-)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Ownership {
     /// Not paused, not another controller's, and in a namespace that exists.
     pub may_write: bool,
@@ -37,10 +34,8 @@ impl Ownership {
         // A record with no trigger adopted a value that joinkeeper did not publish.
         let value_is_theirs = overwritten || recorded.is_none_or(|it| it.trigger.is_none());
         let overwrites = stored.history.overwrites.len() + usize::from(overwritten);
-        let other_source = stored
-            .settings
-            .as_ref()
-            .is_some_and(|it| it.source != settings.shared.source);
+        let recorded_source = stored.settings.as_ref().map(|it| it.source);
+        let other_source = recorded_source.is_some_and(|it| it != settings.shared.source);
         Self {
             may_write: !snapshot.namespace_missing
                 && target.is_none_or(|it| !it.paused && it.controller.is_none()),

@@ -14,19 +14,16 @@ use crate::decide::plan::{Step, TokenOutlook, plan};
 use crate::decide::{Assessment, Finding, Memory, Plan, Reason};
 use crate::model::time::{DAY, HOUR, MINUTE, Span, Time};
 use crate::model::{
-    Background, Claim, ClaimPhase, Deployment, EventKind, Failure, FailureKind, KarpenterSpec,
-    Mode, Origin, Owner, Pod, ProofAnswer, Publication, Settings, SharedSettings, Snapshot, Source,
-    StalePods, StoredState, Target, Token, TokenSecret, TokenValue, Trigger, Wiring, Write,
+    Approval, Background, Claim, ClaimPhase, Deployment, EventKind, Failure, FailureKind,
+    KarpenterSpec, Mode, Origin, Owner, Pod, ProofAnswer, Publication, Settings, SharedSettings,
+    Snapshot, Source, StalePods, StoredState, Target, Token, TokenSecret, TokenValue, Trigger,
+    Wiring, Write,
 };
 
 pub const START: Time = Time::from_timestamp(1_800_000_000, 0).unwrap();
 pub const MOST_PROOFS: usize = 100;
-pub const WORKS: ProofAnswer = ProofAnswer::Accepted {
-    auto_approved: true,
-};
-pub const UNAPPROVED: ProofAnswer = ProofAnswer::Accepted {
-    auto_approved: false,
-};
+pub const WORKS: ProofAnswer = ProofAnswer::Accepted(Approval::Automatic);
+pub const UNAPPROVED: ProofAnswer = ProofAnswer::Accepted(Approval::Manual);
 
 pub fn seeded() -> Config {
     Config {
@@ -325,8 +322,8 @@ impl Scene {
             Write::RecordStalePods(_) => Some("seal".to_owned()),
             Write::Evict(pod) => Some(format!("evict {}", pod.name)),
             Write::DeletePod(pod) => Some(format!("force {}", pod.name)),
-            Write::Renew { token, .. } => Some(format!("renew {}", token.id)),
-            Write::Retire { token, .. } => Some(format!("retire {}", token.id)),
+            Write::Renew(token, _) => Some(format!("renew {}", token.id)),
+            Write::Retire(token, _) => Some(format!("retire {}", token.id)),
             Write::Revoke(token) | Write::DeleteExpired(token) => {
                 Some(format!("delete {}", token.id))
             }

@@ -4,16 +4,14 @@
 //! Neither is enough alone. The API server accepts a deleted token for ten seconds more, and refuses a valid
 //! one while it starts.
 
-use std::fmt;
-
 use crate::decide::Memory;
 use crate::model::time::Time;
-use crate::model::{Flaw, ProofAnswer, Token, TokenSecret};
+use crate::model::{Approval, Flaw, ProofAnswer, Token, TokenSecret};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict<'a> {
-    /// Proven. Without `auto_approved`, a VM joins only if something else approves its certificate request.
-    Works { auto_approved: bool },
+    /// Proven. With manual approval, a VM joins only if something else approves its certificate request.
+    Works(Approval),
     /// Its Secret is sound, and it needs proof.
     Untried(&'a Token),
     /// A read failed, or it is refused for this cause and that has not lasted yet. Nothing is done about it.
@@ -23,21 +21,13 @@ pub enum Verdict<'a> {
 }
 
 /// Why a token does not work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Cause {
     Flaw(Flaw),
+    #[display("the API server does not accept it")]
     Unauthenticated,
+    #[display("it may not request a node certificate")]
     CsrForbidden,
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Flaw(flaw) => flaw.fmt(f),
-            Self::Unauthenticated => f.write_str("the API server does not accept it"),
-            Self::CsrForbidden => f.write_str("it may not request a node certificate"),
-        }
-    }
 }
 
 impl<'a> Verdict<'a> {
@@ -47,11 +37,7 @@ impl<'a> Verdict<'a> {
             Ok(token) => token,
             Err(flaw) => return Self::Dead(Cause::Flaw(flaw)),
         };
-        let Some(proof) = memory
-            .proofs
-            .get(token.fingerprint())
-            .filter(|proof| !proof.due)
-        else {
+        let Some(proof) = memory.proof_of(secret).filter(|proof| !proof.due) else {
             return Self::Untried(token);
         };
         let refused = |cause| {
@@ -63,8 +49,8 @@ impl<'a> Verdict<'a> {
         };
         match proof.answer {
             // A cached list may still show the Secret of a deleted token.
-            ProofAnswer::Accepted { .. } if !secret.confirmed => Self::Untried(token),
-            ProofAnswer::Accepted { auto_approved } => Self::Works { auto_approved },
+            ProofAnswer::Accepted(_) if !secret.confirmed => Self::Untried(token),
+            ProofAnswer::Accepted(approval) => Self::Works(approval),
             ProofAnswer::Unauthenticated => refused(Cause::Unauthenticated),
             ProofAnswer::CsrForbidden => refused(Cause::CsrForbidden),
             ProofAnswer::Failed(_) => Self::Unknown(None),
@@ -72,7 +58,15 @@ impl<'a> Verdict<'a> {
     }
 
     pub fn works(self) -> bool {
-        matches!(self, Self::Works { .. })
+        matches!(self, Self::Works(_))
+    }
+
+    /// Why it is refused, whether or not that is believed yet.
+    pub fn cause(self) -> Option<Cause> {
+        match self {
+            Self::Dead(cause) | Self::Unknown(Some(cause)) => Some(cause),
+            _ => None,
+        }
     }
 
     pub fn is_dead(self) -> bool {

@@ -1,6 +1,6 @@
 //! The reads that make a snapshot.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use futures::future::join_all;
 use k8s_openapi::api::apps::v1::Deployment;
@@ -12,7 +12,8 @@ use super::client::{Client, Collection, named};
 use super::convert::secrets::{self, TOKEN_PREFIX, TOKEN_TYPE};
 use super::convert::workloads;
 use crate::model::{
-    ApiResult, Failure, FailureKind, Host, ListMode, Pod, Settings, Snapshot, Target, TokenSecret,
+    ApiResult, Failure, FailureKind, Host, ListMode, Pod, Settings, Snapshot, Target, TokenReads,
+    Tokens,
 };
 
 pub const TOKEN_NAMESPACE: &str = "kube-system";
@@ -34,7 +35,7 @@ impl Client {
         &self,
         settings: &Settings,
         mode: ListMode,
-        expected: Vec<String>,
+        expected: BTreeSet<String>,
     ) -> Snapshot {
         // The target comes first: a record must never be newer than the tokens and pods that it is held against.
         let target = self.target(settings).await;
@@ -94,11 +95,7 @@ impl Client {
         self.namespaced(TOKEN_NAMESPACE)
     }
 
-    pub async fn tokens(
-        &self,
-        settings: &Settings,
-        mode: ListMode,
-    ) -> ApiResult<BTreeMap<String, TokenSecret>> {
+    pub async fn tokens(&self, settings: &Settings, mode: ListMode) -> ApiResult<Tokens> {
         let params = if mode == ListMode::Cached {
             of_token_type().match_any()
         } else {
@@ -114,11 +111,7 @@ impl Client {
     }
 
     /// Each of these tokens as an uncached read shows it, or `None` where there is none.
-    pub async fn tokens_by_id(
-        &self,
-        settings: &Settings,
-        ids: &BTreeSet<String>,
-    ) -> ApiResult<BTreeMap<String, Option<TokenSecret>>> {
+    pub async fn tokens_by_id(&self, settings: &Settings, ids: &BTreeSet<String>) -> TokenReads {
         let reads = ids.iter().map(async |id| {
             let secret = self
                 .find(&self.token_secrets(), &format!("{TOKEN_PREFIX}{id}"))

@@ -9,7 +9,7 @@ use kube::api::PostParams;
 use serde::Serialize;
 
 use super::client::{Client, Object};
-use crate::model::{ApiResult, Failure, FailureKind, ProofAnswer, Token};
+use crate::model::{ApiResult, Approval, Failure, FailureKind, ProofAnswer, Token};
 
 pub fn access_review(attributes: ResourceAttributes) -> SelfSubjectAccessReview {
     let spec = SelfSubjectAccessReviewSpec {
@@ -44,7 +44,8 @@ impl Client {
                     .to_owned(),
             ),
             Ok((_, false, _)) => ProofAnswer::CsrForbidden,
-            Ok((_, true, auto_approved)) => ProofAnswer::Accepted { auto_approved },
+            Ok((_, true, true)) => ProofAnswer::Accepted(Approval::Automatic),
+            Ok((_, true, false)) => ProofAnswer::Accepted(Approval::Manual),
         }
     }
 

@@ -12,7 +12,7 @@ use crate::model::text::checksum;
 use crate::model::time::{Time, stamp};
 use crate::model::{
     ApiResult, Failure, FailureKind, Pod, RestartMode, Settings, StoredState, Target, Token,
-    TokenRef, Write,
+    TokenSecret, Write,
 };
 
 /// The API server's limit for Events of the newer API.
@@ -55,7 +55,7 @@ impl Client {
     ) -> ApiResult<()> {
         if matches!(
             write,
-            Write::Evict(_) | Write::DeletePod(_) | Write::Retire { .. }
+            Write::Evict(_) | Write::DeletePod(_) | Write::Retire(..)
         ) {
             self.confirm_unchanged(settings, target).await?;
         }
@@ -82,8 +82,8 @@ impl Client {
                 self.delete_pod(settings, pod, only_if(&pod.uid, None))
                     .await
             }
-            Write::Renew { token, expires } => self.move_expiry(token, *expires, RENEWED).await,
-            Write::Retire { token, expires } => self.move_expiry(token, *expires, RETIRED).await,
+            Write::Renew(token, expires) => self.move_expiry(token, *expires, RENEWED).await,
+            Write::Retire(token, expires) => self.move_expiry(token, *expires, RETIRED).await,
             Write::Revoke(token) | Write::DeleteExpired(token) => {
                 let (tokens, name) = (self.token_secrets(), format!("{TOKEN_PREFIX}{}", token.id));
                 let params = only_if(&token.uid, Some(&token.version));
@@ -178,7 +178,7 @@ impl Client {
 
     async fn move_expiry(
         &self,
-        token: &TokenRef,
+        token: &TokenSecret,
         expires: Time,
         annotation: &str,
     ) -> ApiResult<()> {

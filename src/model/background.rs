@@ -60,21 +60,9 @@ impl Background {
         }
     }
 
-    pub fn claims(&self) -> impl Iterator<Item = &Claim> {
-        self.claims.iter().flat_map(|claims| claims.values())
-    }
-
-    /// The registered claims, each with the time of its join.
-    pub fn joined(&self) -> impl Iterator<Item = (Time, &Claim)> {
-        self.claims()
-            .filter_map(|claim| Some((claim.registered_at()?, claim)))
-    }
-
     pub fn watches_have_answered(&self) -> bool {
-        [self.claims.as_ref().err(), self.nodes.as_ref().err()]
-            .iter()
-            .flatten()
-            .all(|failure| failure.kind != FailureKind::Pending)
+        let mut failures = itertools::chain(self.claims.as_ref().err(), self.nodes.as_ref().err());
+        failures.all(|failure| failure.kind != FailureKind::Pending)
     }
 
     pub fn azure_has_answered(&self) -> bool {

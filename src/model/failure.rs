@@ -47,19 +47,22 @@ impl Failure {
     }
 
     /// Adds the API server's name after the cleaning, which would take parts of some for a token.
-    pub fn at(self, server: &str) -> Self {
-        Self {
-            why: format!("{} at {server}", self.why),
-            ..self
-        }
+    pub fn at(mut self, server: &str) -> Self {
+        self.why = format!("{} at {server}", self.why);
+        self
     }
 
     pub fn pending() -> Self {
-        Self {
-            kind: FailureKind::Pending,
-            request: String::new(),
-            why: "not read yet".to_owned(),
-        }
+        Self::new(FailureKind::Pending, "", "not read yet")
+    }
+
+    pub fn unavailable(request: &str, why: &str) -> Self {
+        Self::new(FailureKind::Unavailable, request, why)
+    }
+
+    /// Of a list: there is no such resource, as when a CRD is not installed.
+    pub fn is_unserved(&self) -> bool {
+        matches!(self.kind, FailureKind::NotFound | FailureKind::NotServed)
     }
 
     /// The server understood, and will say the same again.

@@ -1,12 +1,12 @@
 //! Where a Karpenter is installed, and by what.
 
-use std::fmt;
-
 use crate::model::USUAL_SELECTOR;
-use crate::model::text::quoted;
+use crate::model::text::{prefixed, quoted};
 
 /// The `--namespace` and `--selector` that lead to one Karpenter.
-#[derive(Clone, Debug, PartialEq)]
+/// It is shown as the sentence with which a command says that it has had to look.
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+#[display("Karpenter runs in namespace {namespace} as Deployment {deployment}, so this is as with {}.", self.flags())]
 pub struct Location {
     pub namespace: String,
     pub deployment: String,
@@ -15,27 +15,8 @@ pub struct Location {
 
 impl Location {
     pub fn flags(&self) -> String {
-        match self.selector.as_str() {
-            USUAL_SELECTOR => format!("--namespace {}", self.namespace),
-            selector => format!(
-                "--namespace {} --selector {}",
-                self.namespace,
-                quoted(selector)
-            ),
-        }
-    }
-}
-
-/// The sentence with which a command says that it has had to look.
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Karpenter runs in namespace {} as Deployment {}, so this is as with {}.",
-            self.namespace,
-            self.deployment,
-            self.flags()
-        )
+        let unusual = (self.selector != USUAL_SELECTOR).then(|| quoted(&self.selector));
+        format!("--namespace {}", self.namespace) + &prefixed(" --selector ", unusual)
     }
 }
 

@@ -1,7 +1,5 @@
 //! Karpenter's pods and Deployment, and the node that a pod runs on, cut down to what joinkeeper needs.
 
-use std::fmt;
-
 use crate::model::time::Time;
 use crate::model::{ClusterName, Installer, Network, TokenValue, Version};
 
@@ -35,6 +33,11 @@ pub struct Pod {
 impl Pod {
     pub fn is_terminating(&self) -> bool {
         self.stops_at.is_some()
+    }
+
+    /// When Karpenter last read its token.
+    pub fn last_start(&self) -> Time {
+        self.started.unwrap_or(self.created)
     }
 
     pub fn is_serving(&self) -> bool {
@@ -85,7 +88,8 @@ pub struct KarpenterSpec {
 }
 
 /// A key of a Secret or `ConfigMap` in Karpenter's namespace, other than the target Secret's.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("key {key} of {kind} {name}")]
 pub struct Reference {
     pub kind: ReferenceKind,
     pub name: String,
@@ -96,12 +100,6 @@ pub struct Reference {
 pub enum ReferenceKind {
     Secret,
     ConfigMap,
-}
-
-impl fmt::Display for Reference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "key {} of {} {}", self.key, self.kind, self.name)
-    }
 }
 
 /// Where Karpenter gets its token from.
@@ -164,9 +162,6 @@ impl Toleration {
     pub fn tolerates(&self, taint: &Taint) -> bool {
         (self.key.is_empty() || self.key == taint.key)
             && (self.effect.is_empty() || self.effect == taint.effect)
-            && self
-                .value
-                .as_ref()
-                .is_none_or(|value| *value == taint.value)
+            && self.value.iter().all(|value| *value == taint.value)
     }
 }

@@ -144,9 +144,8 @@ impl SharedSettings {
                 brief(self.token_ttl)
             ));
         }
-        if self.token_groups.len() > MOST_GROUPS
-            || !self.token_groups.iter().all(|group| is_group(group))
-        {
+        let groups = &self.token_groups;
+        if groups.len() > MOST_GROUPS || !groups.iter().all(|group| is_group(group)) {
             return Err(format!(
                 "--token-group takes up to {MOST_GROUPS} groups, each like system:bootstrappers:karpenter"
             ));
@@ -179,6 +178,7 @@ pub enum RestartMode {
     Force,
 }
 
+/// A span as whole seconds. `serde_with` would do this, and bring about 25 more crates into the lock file.
 mod seconds {
     use serde::{Deserialize, Deserializer, Serializer, de::Error};
 
@@ -191,10 +191,9 @@ mod seconds {
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {
         let span = Span::seconds(u32::deserialize(deserializer)?.into());
         if span > LONGEST_SPAN {
-            Err(D::Error::custom("too long"))
-        } else {
-            Ok(span)
+            return Err(D::Error::custom("too long"));
         }
+        Ok(span)
     }
 }
 

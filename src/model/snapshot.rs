@@ -5,17 +5,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::chain;
+
 use crate::model::time::Time;
 use crate::model::{
     ApiResult, Deployment, Failure, Host, Pod, StoredState, TokenSecret, TokenValue,
 };
 
+/// Bootstrap tokens by id.
+pub type Tokens = BTreeMap<String, TokenSecret>;
+/// Uncached reads of single tokens, with `None` where there is none.
+pub type TokenReads = ApiResult<BTreeMap<String, Option<TokenSecret>>>;
+
 /// The target Secret, the tokens and Karpenter, as they were last read.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub target: ApiResult<Option<Target>>,
-    /// Bootstrap tokens by id.
-    pub tokens: ApiResult<BTreeMap<String, TokenSecret>>,
+    pub tokens: ApiResult<Tokens>,
     /// The ids that were read one by one, which no cache can get wrong.
     pub confirmed_ids: BTreeSet<String>,
     /// Karpenter's pods that have not ended, listed after the target was read.
@@ -58,21 +64,12 @@ impl Snapshot {
 
     /// The failures among the reads that the token work needs.
     pub fn failures(&self) -> impl Iterator<Item = &Failure> {
-        let Self {
-            target,
-            tokens,
-            pods,
-            deployments,
-            ..
-        } = self;
-        [
-            target.as_ref().err(),
-            tokens.as_ref().err(),
-            pods.as_ref().err(),
-            deployments.as_ref().err(),
-        ]
-        .into_iter()
-        .flatten()
+        chain!(
+            self.target.as_ref().err(),
+            self.tokens.as_ref().err(),
+            self.pods.as_ref().err(),
+            self.deployments.as_ref().err()
+        )
     }
 
     pub fn is_complete(&self) -> bool {
@@ -81,26 +78,20 @@ impl Snapshot {
 
     /// Every read worked, and every pod started after the last publication.
     pub fn is_settled(&self) -> bool {
-        let stale = self
-            .target()
-            .and_then(|target| target.state.publication.as_ref()?.stale_pods.as_ref());
-        let (Some(stale), Ok(pods)) = (stale, &self.pods) else {
-            return false;
-        };
-        self.is_complete() && !pods.iter().any(|pod| stale.pods.contains(&pod.uid))
+        let record = self.target().and_then(|it| it.state.publication.as_ref());
+        self.is_complete()
+            && matches!((record, &self.pods), (Some(record), Ok(pods)) if record.has_reached(pods))
     }
 
     /// Puts uncached reads of single tokens in place of what the list said of them.
-    pub fn confirm(&mut self, reads: ApiResult<BTreeMap<String, Option<TokenSecret>>>) {
+    pub fn confirm(&mut self, reads: TokenReads) {
         match (&mut self.tokens, reads) {
             (Ok(tokens), Ok(reads)) => {
-                self.confirmed_ids.extend(reads.keys().cloned());
-                tokens.retain(|id, _| !reads.contains_key(id));
-                tokens.extend(
-                    reads
-                        .into_iter()
-                        .filter_map(|(id, secret)| Some((id, secret?))),
-                );
+                for (id, read) in reads {
+                    tokens.remove(&id);
+                    tokens.extend(read.map(|secret| (id.clone(), secret)));
+                    self.confirmed_ids.insert(id);
+                }
             }
             (Ok(_), Err(failure)) => self.tokens = Err(failure),
             (Err(_), _) => {}
@@ -141,12 +132,8 @@ impl Target {
     /// The ids of the published token and of the recorded one.
     pub fn token_ids(&self) -> impl Iterator<Item = String> {
         let recorded = self.state.publication.as_ref().map(|record| &record.token);
-        self.value
-            .as_ref()
-            .and_then(TokenValue::fingerprint)
-            .into_iter()
-            .chain(recorded)
-            .map(|token| token.id.clone())
+        let published = self.value.as_ref().and_then(TokenValue::fingerprint);
+        chain(published, recorded).map(|token| token.id.clone())
     }
 }
 

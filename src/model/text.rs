@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex_lite::Regex;
 
 /// The most characters kept of any one text from outside.
@@ -65,17 +66,17 @@ pub fn is_uuid(text: &str) -> bool {
 /// The first `bytes` of the text's SHA-256, in hex.
 pub fn checksum(text: &str, bytes: usize) -> String {
     let hash = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    hash.as_ref()
-        .iter()
-        .take(bytes)
-        .map(|byte| format!("{byte:02x}"))
-        .collect::<Vec<_>>()
-        .concat()
+    format!("{:02x}", hash.as_ref().iter().take(bytes).format(""))
 }
 
 /// One shell word.
 pub fn quoted(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// The value after its prefix, or nothing if there is no value.
+pub fn prefixed(prefix: &str, value: Option<impl std::fmt::Display>) -> String {
+    value.map_or(String::new(), |value| format!("{prefix}{value}"))
 }
 
 /// `1 pod` or `2 pods`.
@@ -86,7 +87,7 @@ pub fn count(number: usize, noun: &str) -> String {
 /// The first three names, and how many more there are.
 pub fn a_few<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut names = names.into_iter();
-    let shown = names.by_ref().take(3).collect::<Vec<_>>().join(", ");
+    let shown = names.by_ref().take(3).join(", ");
     match names.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),
@@ -96,9 +97,8 @@ pub fn a_few<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 /// An error with its causes, each said once.
 pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let mut text = error.to_string();
-    for cause in
-        std::iter::successors(error.source(), |error| error.source()).map(ToString::to_string)
-    {
+    let causes = std::iter::successors(error.source(), |error| error.source());
+    for cause in causes.map(ToString::to_string) {
         if !text.contains(&cause) {
             text = format!("{text}: {cause}");
         }

@@ -1,5 +1,7 @@
 //! Time arithmetic for the pure core. Nothing here reads a clock.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 
 pub type Time = DateTime<Utc>;
@@ -18,6 +20,26 @@ pub fn after(time: Time, span: Span) -> Time {
 /// Whether `time` lies in the last `span`. The far future does not, or it would count for ever.
 pub fn within(span: Span, time: Time, now: Time) -> bool {
     (-MINUTE..span).contains(&(now - time))
+}
+
+pub fn happened_within(span: Span, time: Option<Time>, now: Time) -> bool {
+    time.is_some_and(|time| within(span, time, now))
+}
+
+/// The least of those that are given. `Option`'s own order would put `None` first.
+pub fn earliest<T: Ord>(times: impl IntoIterator<Item = Option<T>>) -> Option<T> {
+    times.into_iter().flatten().min()
+}
+
+/// The first of these that is still to come.
+pub fn next_after(now: Time, times: impl Iterator<Item = Time>) -> Option<Time> {
+    times.filter(|&time| time > now).min()
+}
+
+/// Puts `time` under `key`, unless a later one is there.
+pub fn keep_latest<K: Ord>(times: &mut BTreeMap<K, Time>, key: K, time: Time) {
+    let latest = times.entry(key).or_insert(time);
+    *latest = time.max(*latest);
 }
 
 /// When to try again. The wait grows with the age of the trouble, so it needs no counter.

@@ -4,8 +4,7 @@
 
 use crate::model::time::Time;
 use crate::model::{
-    Origin, Owner, Pod, SharedSettings, Snapshot, StoredState, Target, Token, TokenSecret,
-    TokenValue,
+    Origin, Owner, Pod, Settings, Snapshot, StoredState, Token, TokenSecret, TokenValue,
 };
 
 #[derive(Clone, Debug)]
@@ -26,37 +25,13 @@ pub enum Write {
     UpdateState(StoredState),
     Evict(Pod),
     DeletePod(Pod),
-    /// Move an own token's expiry on.
-    Renew {
-        token: TokenRef,
-        expires: Time,
-    },
-    /// Bring an own token's expiry forward.
-    Retire {
-        token: TokenRef,
-        expires: Time,
-    },
+    /// Move an own token's expiry on, to this time.
+    Renew(TokenSecret, Time),
+    /// Bring an own token's expiry forward, to this time.
+    Retire(TokenSecret, Time),
     /// Delete an own token that still works.
-    Revoke(TokenRef),
-    DeleteExpired(TokenRef),
-}
-
-/// One version of a token's Secret.
-#[derive(Clone, Debug)]
-pub struct TokenRef {
-    pub id: String,
-    pub uid: String,
-    pub version: String,
-}
-
-impl From<&TokenSecret> for TokenRef {
-    fn from(secret: &TokenSecret) -> Self {
-        Self {
-            id: secret.id.clone(),
-            uid: secret.uid.clone(),
-            version: secret.version.clone(),
-        }
-    }
+    Revoke(TokenSecret),
+    DeleteExpired(TokenSecret),
 }
 
 /// A kind of write, with the pod's UID or the token's id. Each backs off alone, so none starves another.
@@ -80,8 +55,8 @@ impl Write {
             Self::RecordStalePods(_) | Self::UpdateState(_) => WriteKey::UpdateState,
             Self::Evict(pod) => WriteKey::Evict(pod.uid.clone()),
             Self::DeletePod(pod) => WriteKey::DeletePod(pod.uid.clone()),
-            Self::Renew { token, .. } => WriteKey::Renew(token.id.clone()),
-            Self::Retire { token, .. } => WriteKey::Retire(token.id.clone()),
+            Self::Renew(token, _) => WriteKey::Renew(token.id.clone()),
+            Self::Retire(token, _) => WriteKey::Retire(token.id.clone()),
             Self::Revoke(token) | Self::DeleteExpired(token) => {
                 WriteKey::DeleteToken(token.id.clone())
             }
@@ -89,20 +64,16 @@ impl Write {
     }
 
     pub fn changes_a_token(&self) -> bool {
-        matches!(
-            self.key(),
-            WriteKey::Renew(_) | WriteKey::Retire(_) | WriteKey::DeleteToken(_)
-        )
+        use Write::{DeleteExpired, Renew, Retire, Revoke};
+        matches!(self, Renew(..) | Retire(..) | Revoke(_) | DeleteExpired(_))
+    }
+
+    pub fn stops_a_pod(&self) -> bool {
+        matches!(self, Self::Evict(_) | Self::DeletePod(_))
     }
 
     /// What the write does to a cluster, if it succeeds. For dry runs and the simulation.
-    pub fn apply(
-        &self,
-        snapshot: &mut Snapshot,
-        minted: &Token,
-        shared: &SharedSettings,
-        now: Time,
-    ) {
+    pub fn apply(&self, snapshot: &mut Snapshot, minted: &Token, settings: &Settings, now: Time) {
         let (Ok(target), Ok(tokens)) = (&mut snapshot.target, &mut snapshot.tokens) else {
             return;
         };
@@ -115,7 +86,7 @@ impl Write {
                     version: String::new(),
                     created: now,
                     expires: Some(*expires),
-                    groups: shared.token_groups.clone(),
+                    groups: settings.shared.token_groups.clone(),
                     owner: Owner::Own(origin.clone()),
                     token: Ok(minted.clone()),
                     confirmed: true,
@@ -124,41 +95,26 @@ impl Write {
             }
             Self::Publish { token, state } => {
                 let target = target.get_or_insert_default();
-                (target.value, target.state) = (
-                    Some(TokenValue::Token(token.fingerprint().clone())),
-                    state.clone(),
-                );
+                target.value = Some(TokenValue::Token(token.fingerprint().clone()));
+                target.state = state.clone();
             }
             Self::UpdateState(state) => target.get_or_insert_default().state = state.clone(),
             Self::RecordStalePods(state) => {
                 let target = target.get_or_insert_default();
-                target.state = state.clone().with_stale_pods(
-                    &target.uid,
-                    pods.map(|pod| pod.uid.clone()).collect(),
-                    now,
-                );
+                let pods = pods.map(|pod| pod.uid.clone()).collect();
+                target.state = state.clone().with_stale_pods(&target.uid, pods, now);
             }
             Self::Evict(stopped) | Self::DeletePod(stopped) => {
                 pods.filter(|pod| pod.uid == stopped.uid)
                     .for_each(|pod| pod.stops_at = Some(Time::MAX_UTC));
             }
-            Self::Renew {
-                token,
-                expires: new,
-            }
-            | Self::Retire {
-                token,
-                expires: new,
-            } => {
-                if let Some(TokenSecret {
-                    expires,
-                    owner: Owner::Own(origin),
-                    ..
-                }) = tokens.get_mut(&token.id)
+            Self::Renew(token, expires) | Self::Retire(token, expires) => {
+                if let Some(secret) = tokens.get_mut(&token.id)
+                    && let Owner::Own(origin) = &mut secret.owner
                 {
-                    *expires = Some(*new);
-                    origin.renewed |= matches!(self, Self::Renew { .. });
-                    origin.retired |= matches!(self, Self::Retire { .. });
+                    secret.expires = Some(*expires);
+                    origin.renewed |= matches!(self, Self::Renew(..));
+                    origin.retired |= matches!(self, Self::Retire(..));
                 }
             }
             Self::Revoke(token) | Self::DeleteExpired(token) => drop(tokens.remove(&token.id)),
@@ -167,34 +123,25 @@ impl Write {
 
     /// Whether `after` shows the write undone, as by a mutating webhook. Repeated at once, it would loop.
     pub fn had_no_effect(&self, before: &Snapshot, after: &Snapshot) -> bool {
-        let target_kept = |same: fn(&Target, &Target) -> bool| match (&before.target, &after.target)
-        {
-            (Ok(Some(before)), Ok(Some(after))) => same(before, after),
-            (Ok(None), Ok(None)) => true,
-            _ => false,
-        };
+        let both_read = before.target.is_ok() && after.target.is_ok();
+        let (old, new) = (before.target(), after.target());
+        let now = |token: &TokenSecret| after.token(&token.id);
         match self {
             // A minted token that is gone or spoilt counts as a loss, which has a pause of its own.
             Self::Mint { .. } => false,
-            Self::Publish { .. } => target_kept(|before, after| before.value == after.value),
+            Self::Publish { .. } => both_read && old.map(|it| &it.value) == new.map(|it| &it.value),
             Self::RecordStalePods(_) | Self::UpdateState(_) => {
-                target_kept(|before, after| before.state == after.state)
+                both_read && old.map(|it| &it.state) == new.map(|it| &it.state)
             }
-            Self::Evict(pod) | Self::DeletePod(pod) => after
-                .pods
-                .iter()
-                .flatten()
-                .any(|other| other.uid == pod.uid && !other.is_terminating()),
-            Self::Renew { token, expires } => after
-                .token(&token.id)
-                .is_some_and(|secret| secret.expires < Some(*expires)),
-            Self::Retire { token, .. } => after
-                .token(&token.id)
-                .and_then(TokenSecret::origin)
-                .is_some_and(|origin| !origin.retired),
-            Self::Revoke(token) | Self::DeleteExpired(token) => after
-                .token(&token.id)
-                .is_some_and(|secret| !secret.is_terminating()),
+            Self::Evict(stopped) | Self::DeletePod(stopped) => {
+                let mut pods = after.pods.iter().flatten();
+                pods.any(|pod| pod.uid == stopped.uid && !pod.is_terminating())
+            }
+            Self::Renew(token, expires) => now(token).is_some_and(|it| it.expires < Some(*expires)),
+            Self::Retire(token, _) => now(token).is_some_and(|it| it.is_own() && !it.is_retired()),
+            Self::Revoke(token) | Self::DeleteExpired(token) => {
+                now(token).is_some_and(|it| !it.is_terminating())
+            }
         }
     }
 }

@@ -3,13 +3,13 @@
 //! There are three: the real one, the forecast that a dry run writes to, and the model in the simulation.
 //! So all three run the same pass.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::k8s::Client;
 use crate::model::time::Time;
 use crate::model::{
     ApiResult, Background, Host, ListMode, Pod, ProofAnswer, Settings, Snapshot, Target, Token,
-    TokenSecret, Write,
+    TokenReads, Tokens, Write,
 };
 
 pub trait Cluster {
@@ -18,14 +18,14 @@ pub trait Cluster {
     fn background(&self) -> Background;
     fn new_token(&self) -> Token;
     /// `expected` names tokens that must be read by id, whatever the list says.
-    async fn observe(&self, settings: &Settings, mode: ListMode, expected: Vec<String>)
-    -> Snapshot;
-    async fn cached_tokens(&self, settings: &Settings) -> ApiResult<BTreeMap<String, TokenSecret>>;
-    async fn tokens_by_id(
+    async fn observe(
         &self,
         settings: &Settings,
-        ids: &BTreeSet<String>,
-    ) -> ApiResult<BTreeMap<String, Option<TokenSecret>>>;
+        mode: ListMode,
+        expected: BTreeSet<String>,
+    ) -> Snapshot;
+    async fn cached_tokens(&self, settings: &Settings) -> ApiResult<Tokens>;
+    async fn tokens_by_id(&self, settings: &Settings, ids: &BTreeSet<String>) -> TokenReads;
     async fn host(&self, name: &str) -> ApiResult<Option<Host>>;
     async fn leader(&self, settings: &Settings) -> Option<String>;
     async fn prove(&self, token: &Token) -> ProofAnswer;
@@ -74,20 +74,16 @@ impl Cluster for Live {
         &self,
         settings: &Settings,
         mode: ListMode,
-        expected: Vec<String>,
+        expected: BTreeSet<String>,
     ) -> Snapshot {
         self.client.observe(settings, mode, expected).await
     }
 
-    async fn cached_tokens(&self, settings: &Settings) -> ApiResult<BTreeMap<String, TokenSecret>> {
+    async fn cached_tokens(&self, settings: &Settings) -> ApiResult<Tokens> {
         self.client.tokens(settings, ListMode::Cached).await
     }
 
-    async fn tokens_by_id(
-        &self,
-        settings: &Settings,
-        ids: &BTreeSet<String>,
-    ) -> ApiResult<BTreeMap<String, Option<TokenSecret>>> {
+    async fn tokens_by_id(&self, settings: &Settings, ids: &BTreeSet<String>) -> TokenReads {
         self.client.tokens_by_id(settings, ids).await
     }
 

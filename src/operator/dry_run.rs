@@ -4,15 +4,15 @@
 //! of the snapshot in which every write succeeds, every untried token works, and every stopped pod is replaced.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::cluster::Cluster;
 use super::pass::{Look, News, Reconciler, Start};
 use crate::decide::summary::writes::Description;
 use crate::model::time::Time;
 use crate::model::{
-    ApiResult, Background, Host, ListMode, Pod, ProofAnswer, Settings, Snapshot, Target, Token,
-    TokenSecret, Write,
+    ApiResult, Approval, Background, Host, ListMode, Pod, ProofAnswer, Settings, Snapshot, Target,
+    Token, TokenReads, TokenSecret, Tokens, Write,
 };
 
 /// The writes that would be made from this look on, in words.
@@ -66,19 +66,15 @@ impl<C: Cluster> Cluster for Forecast<'_, C> {
         Token::placeholder(UNMINTED)
     }
 
-    async fn observe(&self, _: &Settings, _: ListMode, _: Vec<String>) -> Snapshot {
+    async fn observe(&self, _: &Settings, _: ListMode, _: BTreeSet<String>) -> Snapshot {
         self.look.borrow().snapshot.clone()
     }
 
-    async fn cached_tokens(&self, _: &Settings) -> ApiResult<BTreeMap<String, TokenSecret>> {
+    async fn cached_tokens(&self, _: &Settings) -> ApiResult<Tokens> {
         self.look.borrow().snapshot.tokens.clone()
     }
 
-    async fn tokens_by_id(
-        &self,
-        _: &Settings,
-        ids: &BTreeSet<String>,
-    ) -> ApiResult<BTreeMap<String, Option<TokenSecret>>> {
+    async fn tokens_by_id(&self, _: &Settings, ids: &BTreeSet<String>) -> TokenReads {
         let read = |id| {
             self.look
                 .borrow()
@@ -102,9 +98,7 @@ impl<C: Cluster> Cluster for Forecast<'_, C> {
 
     async fn prove(&self, token: &Token) -> ProofAnswer {
         if token.id() == UNMINTED {
-            ProofAnswer::Accepted {
-                auto_approved: true,
-            }
+            ProofAnswer::Accepted(Approval::Automatic)
         } else {
             self.real.prove(token).await
         }
@@ -122,7 +116,7 @@ impl<C: Cluster> Cluster for Forecast<'_, C> {
         minted: &Token,
     ) -> ApiResult<()> {
         let Look { snapshot, now, .. } = &mut *self.look.borrow_mut();
-        write.apply(snapshot, minted, &settings.shared, *now);
+        write.apply(snapshot, minted, settings, *now);
         for pod in snapshot
             .pods
             .iter_mut()

@@ -168,7 +168,7 @@ impl<C: Cluster> Reconciler<C> {
     }
 
     async fn look_at_tokens(&mut self, mut earlier: Snapshot, tell: &mut impl FnMut(News)) -> Look {
-        let ids = self.memory.expected_ids().into_iter().collect();
+        let ids = self.memory.expected_ids();
         let (tokens, confirmed) = futures::join!(
             self.cluster.cached_tokens(&self.settings),
             self.cluster.tokens_by_id(&self.settings, &ids)

@@ -6,7 +6,7 @@ use strum::VariantArray;
 
 use crate::decide::audit::last_join;
 use crate::decide::{Assessment, Reason, Verdict};
-use crate::model::{Baseline, EventKind, Trigger};
+use crate::model::{EventKind, Trigger};
 
 /// Their names and labels are a public interface, which `docs/monitoring.md` lists.
 pub struct Metrics {
@@ -134,7 +134,7 @@ impl Metrics {
 
     pub fn set_state(&self, facts: &Assessment) {
         let secret = match facts.published_verdict() {
-            Some(Verdict::Works { .. }) => Some(true),
+            Some(Verdict::Works(_)) => Some(true),
             Some(Verdict::Dead(_)) => Some(false),
             None if facts.snapshot.target.is_ok() => Some(false),
             _ => None,
@@ -179,12 +179,7 @@ impl Metrics {
                 .with_label_values::<&str>(&[])
                 .set(record.published_at.timestamp());
         }
-        for event in facts
-            .stored
-            .baseline
-            .iter()
-            .flat_map(Baseline::last_of_each_kind)
-        {
+        for event in facts.stored.last_events() {
             self.last_cluster_event
                 .with_label_values::<&str>(&[event.kind.into()])
                 .set(event.at.timestamp());

@@ -69,7 +69,7 @@ impl Reporter {
         let Some(what) = Description::of(facts, write) else {
             return;
         };
-        let message = format!("{} {}", what.done, what.object);
+        let message = what.done();
         info!(reason = what.reason, "{message}");
         self.event(facts, Self::notice(facts, what.reason, message));
         if matches!(write, Write::Evict(_) | Write::DeletePod(_)) {
@@ -198,7 +198,7 @@ impl Reporter {
     }
 
     fn notice(facts: &Assessment, reason: &'static str, message: String) -> Notice {
-        let secret_uid = facts.snapshot.target().map(|target| target.uid.clone());
+        let secret_uid = facts.target.map(|target| target.uid.clone());
         Notice {
             reason,
             warning: false,
@@ -209,7 +209,7 @@ impl Reporter {
     }
 
     fn event(&self, facts: &Assessment, notice: Notice) {
-        let paused = facts.snapshot.target().is_some_and(|target| target.paused);
+        let paused = facts.target.is_some_and(|target| target.paused);
         if !facts.settings.read_only && facts.snapshot.target.is_ok() && !paused {
             // A full queue drops the Event; the log has it.
             let _ = self.events.try_send(notice);

@@ -7,7 +7,7 @@ use crate::decide::summary::status::{COULD_NOT_CHECK, headline, last_line, unche
 use crate::decide::{AssessedPod, Assessment, Finding, Verdict};
 use crate::model::text::clean;
 use crate::model::time::relative;
-use crate::model::{Baseline, Location, Pod, TokenSecret, TokenValue, Wiring};
+use crate::model::{Location, Pod, TokenSecret, TokenValue, Wiring};
 
 pub fn text(facts: &Assessment, findings: &[Finding], found_at: Option<&Location>) -> String {
     let mut screen = Screen::default();
@@ -70,12 +70,7 @@ pub fn text(facts: &Assessment, findings: &[Finding], found_at: Option<&Location
 
     super::history::show(&mut screen, facts);
 
-    let events: Vec<_> = facts
-        .stored
-        .baseline
-        .iter()
-        .flat_map(Baseline::last_of_each_kind)
-        .collect();
+    let events: Vec<_> = facts.stored.last_events().collect();
     if !events.is_empty() {
         screen.heading("Last cluster events");
     }
@@ -110,7 +105,7 @@ pub fn unreachable_text(finding: &Finding) -> String {
 
 fn judged(facts: &Assessment, value: &TokenValue) -> String {
     let verdict = match facts.verdict(value) {
-        Verdict::Works { .. } => "works",
+        Verdict::Works(_) => "works",
         Verdict::Dead(_) => "dead",
         Verdict::Untried(_) | Verdict::Unknown(_) => "not proven",
     };

@@ -2,134 +2,101 @@
 
 use std::net::IpAddr;
 
+use itertools::Itertools;
+
 use super::launch::{has_plain_cause, launch_errors};
 use super::{Finding, Reason};
 use crate::decide::Assessment;
 use crate::model::text::quoted;
-use crate::model::{ClusterName, LaunchError, MIXED_BACKEND_POOL};
+use crate::model::{LaunchError, MIXED_BACKEND_POOL};
 
 /// The flags that give `az aks` this cluster, with placeholders if neither Azure nor Karpenter has named it.
 pub fn az_cluster(facts: &Assessment) -> String {
-    let by_arm = facts
-        .background
-        .managed_cluster
-        .as_ref()
-        .and_then(|cluster| cluster.name.as_ref());
-    match by_arm.or_else(|| facts.specs().find_map(|spec| spec.cluster_name.as_ref())) {
-        Some(ClusterName {
-            resource_group,
-            name,
-        }) => format!(
-            "--resource-group {} --name {}",
-            quoted(resource_group),
-            quoted(name)
-        ),
-        None => "--resource-group RESOURCE_GROUP --name CLUSTER".to_owned(),
-    }
+    let by_arm = facts.managed_cluster.and_then(|it| it.name.as_ref());
+    let Some(cluster) = by_arm.or_else(|| facts.specs().find_map(|it| it.cluster_name.as_ref()))
+    else {
+        return "--resource-group RESOURCE_GROUP --name CLUSTER".to_owned();
+    };
+    let (group, name) = (quoted(&cluster.resource_group), quoted(&cluster.name));
+    format!("--resource-group {group} --name {name}")
 }
 
 /// Some of Karpenter's nodes are at work, and no launch fails but for a shortage.
 fn nodes_join(facts: &Assessment) -> bool {
-    facts
-        .background
-        .joined()
-        .any(|(_, claim)| claim.unusable.is_none())
+    facts.joined().any(|(_, claim)| claim.unusable.is_none())
         && launch_errors(facts).all(LaunchError::is_shortage)
 }
 
 pub fn unsupported_network(facts: &Assessment) -> Option<Finding> {
-    let background = facts.background;
     let is = |setting: &Option<String>, value: &str| setting.as_deref() == Some(value);
-    // Calico as one's own network plugin is allowed; AKS's Calico policy is not. A DaemonSet does not tell which.
-    let own_plugin = facts.specs().any(|spec| is(&spec.network.plugin, "none"));
-    let (what, witness) = match background.managed_cluster.as_ref() {
+    let has_plugin = |name| facts.specs().any(|spec| is(&spec.network.plugin, name));
+    let (what, witness) = match facts.managed_cluster {
         Some(cluster) if !cluster.unsupported_network.is_empty() => {
-            (cluster.unsupported_network.join(" and "), "Azure")
+            (&*cluster.unsupported_network.join(" and "), "Azure")
         }
-        _ if own_plugin => return None,
+        // Calico as one's own network plugin is allowed; AKS's Calico policy is not. A DaemonSet does not tell which.
+        _ if has_plugin("none") => return None,
         _ if facts.specs().any(|spec| is(&spec.network_policy, "calico")) => {
-            ("Calico".to_owned(), "Karpenter's NETWORK_POLICY")
+            ("Calico", "Karpenter's NETWORK_POLICY")
         }
-        _ if facts
-            .specs()
-            .any(|spec| is(&spec.network.plugin, "kubenet")) =>
-        {
-            ("kubenet".to_owned(), "Karpenter's NETWORK_PLUGIN")
-        }
-        None if background.diagnostics.calico && !nodes_join(facts) => {
-            ("Calico".to_owned(), "the DaemonSet calico-node")
+        _ if has_plugin("kubenet") => ("kubenet", "Karpenter's NETWORK_PLUGIN"),
+        None if facts.diagnostics.calico && !nodes_join(facts) => {
+            ("Calico", "the DaemonSet calico-node")
         }
         _ => return None,
     };
-    Some(Finding::new(
-        Reason::UnsupportedNetwork,
-        format!(
-            "The cluster uses {what}, according to {witness}. Karpenter on Azure does not support that, and its VMs may never become ready."
-        ),
-        "No token fixes this. Move the cluster to Azure CNI on IPv4, with Cilium if it needs network policy.",
-    ))
+    let message = format!(
+        "The cluster uses {what}, according to {witness}. Karpenter on Azure does not support that, and its VMs may never become ready."
+    );
+    let remedy = "No token fixes this. Move the cluster to Azure CNI on IPv4, with Cilium if it needs network policy.";
+    Some(Finding::new(Reason::UnsupportedNetwork, message, remedy))
 }
 
 pub fn ip_based_backend_pool(facts: &Assessment) -> Option<Finding> {
     let by_arm = facts
-        .background
         .managed_cluster
-        .as_ref()
         .is_some_and(|cluster| cluster.ip_based_backend_pool);
     let refused = launch_errors(facts).any(|error| error.code == MIXED_BACKEND_POOL);
     // Karpenter skips such a pool once it has addresses, so many clusters work with one.
     if !refused && (!by_arm || nodes_join(facts) || has_plain_cause(facts)) {
         return None;
     }
-    let finding = Finding::new(
-        Reason::IpBasedBackendPool,
-        "The load balancer's backend pool type is nodeIP. Azure may refuse to add Karpenter's VMs to such a pool, with an error that can name something unrelated.",
-        "If launches fail, change the type, which a cluster with several load balancers cannot do. Otherwise upgrade Karpenter, or ask AKS support. To change it:",
-    );
-    Some(finding.run(format!(
-        "az aks update {} --load-balancer-backend-pool-type nodeIPConfiguration",
-        az_cluster(facts)
-    )))
+    let message = "The load balancer's backend pool type is nodeIP. Azure may refuse to add Karpenter's VMs to such a pool, with an error that can name something unrelated.";
+    let remedy = "If launches fail, change the type, which a cluster with several load balancers cannot do. Otherwise upgrade Karpenter, or ask AKS support. To change it:";
+    let change = "--load-balancer-backend-pool-type nodeIPConfiguration";
+    let update = format!("az aks update {} {change}", az_cluster(facts));
+    Some(Finding::new(Reason::IpBasedBackendPool, message, remedy).run(update))
 }
 
 pub fn rbac_disabled(facts: &Assessment) -> Option<Finding> {
-    let background = facts.background;
-    let disabled = background
-        .managed_cluster
-        .as_ref()
-        .map_or(background.diagnostics.rbac_disabled, |cluster| {
-            cluster.rbac_disabled
-        });
-    disabled.then(|| {
-        Finding::new(
-            Reason::RbacDisabled,
-            "Kubernetes RBAC is off in this cluster, and AKS issues no bootstrap token to such a cluster.",
-            "RBAC is chosen when a cluster is created. Run Karpenter on a cluster that has it.",
-        )
-    })
+    let by_arm = facts.managed_cluster.map(|cluster| cluster.rbac_disabled);
+    let disabled = by_arm.unwrap_or(facts.diagnostics.rbac_disabled);
+    let message = "Kubernetes RBAC is off in this cluster, and AKS issues no bootstrap token to such a cluster.";
+    let remedy =
+        "RBAC is chosen when a cluster is created. Run Karpenter on a cluster that has it.";
+    disabled.then(|| Finding::new(Reason::RbacDisabled, message, remedy))
 }
 
 pub fn endpoint_mismatch(facts: &Assessment) -> Option<Finding> {
-    let background = facts.background;
-    let known: Vec<_> = background
-        .managed_cluster
-        .iter()
-        .flat_map(|cluster| &cluster.hosts)
-        .chain(&background.diagnostics.hosts)
-        .collect();
+    let by_arm = facts.managed_cluster.iter().flat_map(|it| &it.hosts);
+    let known = by_arm.chain(&facts.diagnostics.hosts).collect_vec();
     let is_address = |host: &str| host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
-    facts.specs().find_map(|spec| {
-        let host = spec.endpoint_host.clone()?;
+    let (host, expected) = facts.specs().find_map(|spec| {
+        let host = spec
+            .endpoint_host
+            .as_ref()
+            .filter(|it| !known.contains(it))?;
         // A name and an address may well be the same server.
-        let expected = known.iter().find(|known| is_address(known) == is_address(&host))?;
-        known.iter().all(|known| **known != host).then(|| {
-            Finding::new(
-                Reason::EndpointMismatch,
-                format!("Karpenter sends new VMs to {host}, but this cluster's API server is {expected}. The address can change when a cluster is stopped and started."),
-                format!("Set CLUSTER_ENDPOINT to https://{expected}:443 in Karpenter's Helm values, and run helm upgrade."),
-            )
-        })
-    })
+        let is_alike = |known: &&&String| is_address(known) == is_address(host);
+        Some((host, known.iter().find(is_alike)?))
+    })?;
+    let message = format!(
+        "Karpenter sends new VMs to {host}, but this cluster's API server is {expected}. The address can change when a cluster is stopped and started."
+    );
+    let remedy = format!(
+        "Set CLUSTER_ENDPOINT to https://{expected}:443 in Karpenter's Helm values, and run helm upgrade."
+    );
+    Some(Finding::new(Reason::EndpointMismatch, message, remedy))
 }
 
 pub fn managed_nap(facts: &Assessment) -> Option<Finding> {
@@ -162,22 +129,18 @@ enum Evidence {
 }
 
 fn evidence_of_nap(facts: &Assessment) -> Option<Evidence> {
-    let (background, diagnostics) = (facts.background, &facts.background.diagnostics);
+    let diagnostics = facts.diagnostics;
     let elsewhere = diagnostics.karpenters.as_ref().map(Vec::len);
     if facts.karpenter_found() == Some(true) || elsewhere.is_some_and(|found| found > 0) {
         return None;
     }
-    let is_at_work = background.claims().next().is_some()
+    let is_at_work = facts.claims().next().is_some()
         || !diagnostics.unhealthy_pools.is_empty()
         || !diagnostics.deleted_claims.is_empty();
-    match background
-        .managed_cluster
-        .as_ref()
-        .and_then(|cluster| cluster.auto_provisioning)
-    {
+    match facts.managed_cluster.and_then(|it| it.auto_provisioning) {
         Some(true) => Some(Evidence::Azure),
         // A target Secret shows that Karpenter was self-hosted here, and claims outlast its removal.
-        None if is_at_work && elsewhere == Some(0) && facts.snapshot.target().is_none() => {
+        None if is_at_work && elsewhere == Some(0) && facts.target.is_none() => {
             Some(Evidence::Claims)
         }
         _ => None,

@@ -1,9 +1,9 @@
 //! Whether Karpenter runs at all. A token that works is of no use in a pod that does not.
 
 use super::{Finding, Reason};
-use crate::decide::Assessment;
+use crate::decide::{AssessedPod, Assessment};
 use crate::model::text::quoted;
-use crate::model::time::{Span, Time, after, brief};
+use crate::model::time::{Span, Time, after, brief, earliest};
 use crate::model::{Mode, Pod, Trouble};
 
 /// How long Karpenter may take to become ready, where nothing shows that it will not.
@@ -14,47 +14,25 @@ pub fn down_at(facts: &Assessment) -> Option<Time> {
     if facts.karpenter_found() != Some(true) || facts.karpenter_ready() {
         return None;
     }
-    let by_pods = facts
-        .pods
-        .iter()
-        .map(|pod| {
-            if pod.is_terminating() {
-                facts.now
-            } else {
-                pod.ready_changed
-            }
-        })
-        .max();
+    let unready_since = |pod: &AssessedPod| pod.stops_at.map_or(pod.ready_changed, |_| facts.now);
+    let by_pods = facts.pods.iter().map(unready_since).max();
     // With no pod to go by, the operator has seen when the last one went, and a command has only the Deployment.
-    let by_deployments = facts
-        .deployments()
-        .iter()
-        .map(|deployment| deployment.changed)
-        .max();
-    let by_objects = if facts.settings.mode == Mode::Status {
-        by_pods.or(by_deployments)
-    } else {
-        by_pods
+    let by_objects = match facts.settings.mode {
+        Mode::Status => by_pods.or(facts.deployments().iter().map(|it| it.changed).max()),
+        _ => by_pods,
     };
-    by_objects
-        .into_iter()
-        .chain(facts.memory.down_since)
-        .min()
-        .map(|since| after(since, STARTUP))
+    let since = earliest([by_objects, facts.memory.down_since])?;
+    Some(after(since, STARTUP))
 }
 
 pub fn karpenter_down(facts: &Assessment) -> Option<Finding> {
     let overdue = down_at(facts)? <= facts.now;
     let (cause, remedy, command) =
         plain_cause(facts).or_else(|| overdue.then(|| other_cause(facts)))?;
-    let message = format!(
-        "No Karpenter pod is ready, so no node is launched. {}.",
-        cause.trim_end_matches('.')
-    );
-    Some(
-        Finding::new(Reason::KarpenterDown, message, remedy)
-            .run(facts.settings.kubectl_here(&command)),
-    )
+    let cause = cause.trim_end_matches('.');
+    let message = format!("No Karpenter pod is ready, so no node is launched. {cause}.");
+    let look = facts.settings.kubectl_here(&command);
+    Some(Finding::new(Reason::KarpenterDown, message, remedy).run(look))
 }
 
 /// The cause, the remedy, and the arguments of a kubectl command.
@@ -63,37 +41,20 @@ type Cause = (String, &'static str, String);
 fn plain_cause(facts: &Assessment) -> Option<Cause> {
     let deployments = facts.deployments();
     if let Some(first) = deployments.first()
-        && deployments
-            .iter()
-            .all(|deployment| deployment.replicas == 0)
+        && deployments.iter().all(|it| it.replicas == 0)
     {
+        let cause = format!("Deployment {} is scaled to 0", first.name);
         let scale = format!("scale deployment {} --replicas=1", quoted(&first.name));
+        return Some((cause, "Unless that is meant:", scale));
+    }
+    if let Some(why) = deployments.iter().find_map(|it| it.create_failure.as_ref()) {
         return Some((
-            format!("Deployment {} is scaled to 0", first.name),
-            "Unless that is meant:",
-            scale,
+            format!("Its pods cannot be created: {why}"),
+            "Change the webhook, policy or quota that this names. The whole message:",
+            facts.settings.selecting("describe replicasets"),
         ));
     }
-    let refused = deployments.iter().find_map(|deployment| {
-        Some((
-            format!(
-                "Its pods cannot be created: {}",
-                deployment.create_failure.as_ref()?
-            ),
-            "Change the webhook, policy or quota that this names. The whole message:",
-            format!(
-                "describe replicasets -l {}",
-                quoted(&facts.settings.selector)
-            ),
-        ))
-    });
-    refused.or_else(|| {
-        facts
-            .pods
-            .iter()
-            .filter(|pod| !pod.is_terminating())
-            .find_map(|pod| trouble_of(facts, pod))
-    })
+    facts.staying_pods().find_map(|pod| trouble_of(facts, pod))
 }
 
 fn trouble_of(facts: &Assessment, pod: &Pod) -> Option<Cause> {
@@ -126,25 +87,16 @@ fn trouble_of(facts: &Assessment, pod: &Pod) -> Option<Cause> {
 }
 
 fn other_cause(facts: &Assessment) -> Cause {
-    let Some(pod) = facts.pods.iter().find(|pod| !pod.is_terminating()) else {
-        let describe = format!(
-            "describe deployments -l {}",
-            quoted(&facts.settings.selector)
-        );
+    let Some(pod) = facts.staying_pods().next() else {
+        let describe = facts.settings.selecting("describe deployments");
         return ("Its Deployment has no pod".to_owned(), "See why:", describe);
     };
     let why = match &pod.trouble {
         Some(Trouble::Waiting(why) | Trouble::Unschedulable(why)) => format!(": {why}"),
         _ => String::new(),
     };
-    let cause = format!(
-        "Pod {} has not been ready for {}{why}",
-        pod.name,
-        brief(facts.now - pod.ready_changed)
-    );
-    (
-        cause,
-        "Its Events say why:",
-        format!("describe pod {}", quoted(&pod.name)),
-    )
+    let (name, span) = (&pod.name, brief(facts.now - pod.ready_changed));
+    let cause = format!("Pod {name} has not been ready for {span}{why}");
+    let describe = format!("describe pod {}", quoted(name));
+    (cause, "Its Events say why:", describe)
 }

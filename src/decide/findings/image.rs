@@ -17,7 +17,6 @@ pub struct UntriedImage {
 /// `None` if a node of the claim's kind has joined with its image.
 pub fn untried_image(facts: &Assessment, failing: &Claim) -> Option<UntriedImage> {
     let joined: Vec<_> = facts
-        .background
         .joined()
         .filter(|(_, claim)| !claim.image.is_empty())
         .collect();

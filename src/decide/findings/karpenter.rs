@@ -1,10 +1,12 @@
 //! Findings about the two ends of the way: a Karpenter that is not found, and a target Secret that cannot be written.
 
+use itertools::Itertools;
+
 use super::{Finding, Reason, cluster};
 use crate::decide::Assessment;
 use crate::decide::ownership::STRIKES;
-use crate::model::Location;
 use crate::model::text::{clean, count};
+use crate::model::{Location, PAUSED};
 
 const MOST_LISTED: usize = 10;
 
@@ -13,19 +15,14 @@ pub fn not_found(facts: &Assessment) -> Option<Finding> {
         return None;
     }
     let settings = facts.settings;
+    let (namespace, selector) = (&settings.namespace, &settings.selector);
     let here = if facts.snapshot.namespace_missing {
-        format!(
-            "Namespace {} does not exist, so no token is made.",
-            settings.namespace
-        )
+        format!("Namespace {namespace} does not exist, so no token is made.")
     } else {
-        format!(
-            "No Deployment or pod in namespace {} matches {}.",
-            settings.namespace, settings.selector
-        )
+        format!("No Deployment or pod in namespace {namespace} matches {selector}.")
     };
     let finding = |message, remedy: &str| Finding::new(Reason::KarpenterNotFound, message, remedy);
-    Some(match facts.background.diagnostics.karpenters.as_deref() {
+    Some(match facts.diagnostics.karpenters.as_deref() {
         Some([]) => finding(format!("{here} Nor does Karpenter run anywhere else."), "Install Karpenter."),
         Some([only]) => {
             let mut wrong = Vec::new();
@@ -50,55 +47,31 @@ pub fn not_found(facts: &Assessment) -> Option<Finding> {
 
 /// Several Karpenters, each with the flags that choose it.
 pub fn list_of(karpenters: &[Location]) -> String {
-    let lines = karpenters
-        .iter()
-        .take(MOST_LISTED)
-        .map(|it| format!("\n  {} (Deployment {})", it.flags(), it.deployment));
-    format!(
-        "The cluster has {}:{}",
-        count(karpenters.len(), "Karpenter"),
-        lines.collect::<Vec<_>>().concat()
-    )
+    let line = |it: &Location| format!("\n  {} (Deployment {})", it.flags(), it.deployment);
+    let lines = karpenters.iter().take(MOST_LISTED).map(line).join("");
+    let number = count(karpenters.len(), "Karpenter");
+    format!("The cluster has {number}:{lines}")
 }
 
 pub fn contested(facts: &Assessment) -> Option<Finding> {
     let (name, history) = (facts.settings.target(), &facts.stored.history);
     let finding = |message, remedy| Finding::new(Reason::SecretContested, message, remedy);
-    if let Some(controller) = facts
-        .snapshot
-        .target()
-        .and_then(|target| target.controller.as_ref())
-    {
+    if let Some(controller) = facts.target.and_then(|target| target.controller.as_ref()) {
         let message =
             format!("Secret {name} is owned by {controller}, so joinkeeper does not write it.");
-        return Some(finding(
-            message,
-            "Stop that controller from managing it, or use another Secret with --secret-name.",
-        ));
+        let remedy =
+            "Stop that controller from managing it, or use another Secret with --secret-name.";
+        return Some(finding(message, remedy));
     }
-    if facts
-        .snapshot
-        .target()
-        .is_some_and(|target| target.immutable)
-    {
-        let finding = finding(
-            format!("Secret {name} is immutable, so its token cannot be replaced."),
-            "Save any other keys that it has, and delete it; joinkeeper makes it again:",
-        );
-        return Some(
-            finding.run(
-                facts
-                    .settings
-                    .kubectl_here(&format!("delete secret {}", facts.settings.secret_name)),
-            ),
-        );
+    if facts.target.is_some_and(|target| target.immutable) {
+        let message = format!("Secret {name} is immutable, so its token cannot be replaced.");
+        let remedy = "Save any other keys that it has, and delete it; joinkeeper makes it again:";
+        let delete = format!("delete secret {}", facts.settings.secret_name);
+        return Some(finding(message, remedy).run(facts.settings.kubectl_here(&delete)));
     }
     let times = (history.overwrites.len() + usize::from(facts.ownership.overwritten)).max(STRIKES);
-    let writer = facts
-        .snapshot
-        .target()
-        .and_then(|target| target.writer.as_ref())
-        .or(history.last_writer.as_ref());
+    let writer = facts.target.and_then(|target| target.writer.as_ref());
+    let writer = writer.or(history.last_writer.as_ref());
     let message = format!(
         "Secret {name} was overwritten {times} times within an hour, last by {}.",
         writer.map_or("an unknown writer".to_owned(), |writer| clean(writer))
@@ -107,17 +80,11 @@ pub fn contested(facts: &Assessment) -> Option<Finding> {
 }
 
 pub fn paused(facts: &Assessment) -> Option<Finding> {
-    facts.snapshot.target().filter(|target| target.paused)?;
-    let message = format!(
-        "Secret {} is annotated joinkeeper/paused, so joinkeeper changes nothing.",
-        facts.settings.target()
-    );
-    let resume = format!(
-        "annotate secret {} joinkeeper/paused-",
-        facts.settings.secret_name
-    );
-    Some(
-        Finding::new(Reason::Paused, message, "To resume:")
-            .run(facts.settings.kubectl_here(&resume)),
-    )
+    facts.target.filter(|target| target.paused)?;
+    let (target, name) = (facts.settings.target(), &facts.settings.secret_name);
+    let message = format!("Secret {target} is annotated {PAUSED}, so joinkeeper changes nothing.");
+    let resume = facts
+        .settings
+        .kubectl_here(&format!("annotate secret {name} {PAUSED}-"));
+    Some(Finding::new(Reason::Paused, message, "To resume:").run(resume))
 }

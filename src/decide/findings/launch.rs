@@ -1,14 +1,16 @@
 //! Launches that fail: Azure makes no VM, or Karpenter asks for none.
 
+use itertools::Itertools;
+
 use super::image::untried_image;
 use super::{Finding, Reason};
 use crate::decide::Assessment;
-use crate::decide::assessment::distinct;
+use crate::model::LaunchError;
+use crate::model::text::{a_few, prefixed, quoted};
+use crate::model::time::relative;
+
 use crate::decide::failed_claims::{Failed, Fault, current, names, unhealthy_pools};
 use crate::decide::suspects::class_overdue_at;
-use crate::model::LaunchError;
-use crate::model::text::{a_few, quoted};
-use crate::model::time::relative;
 
 const SHORTAGES_TOLERATED: usize = 2;
 /// The VM was made, and its start-up script failed.
@@ -42,7 +44,7 @@ fn lacks_a_right(error: &LaunchError) -> bool {
 }
 
 fn unready_class(facts: &Assessment) -> Option<Finding> {
-    let mut classes = facts.background.diagnostics.unready_classes.iter();
+    let mut classes = facts.diagnostics.unready_classes.iter();
     let class = classes.find(|class| class_overdue_at(facts, class) <= facts.now)?;
     let message = format!(
         "NodePool {} makes no NodeClaim, because AKSNodeClass {} is not ready. {}",
@@ -60,7 +62,7 @@ fn failed_claims(facts: &Assessment) -> Option<Finding> {
     failed.retain(|failed| !is_passing_shortage(facts, failed));
     let newest = &failed.first()?.claim;
     let error = newest.launch_error()?;
-    let pools = distinct(failed.iter().map(|failed| failed.claim.pool.as_str()));
+    let pools = failed.iter().map(|it| it.claim.pool.as_str()).unique();
     let message = format!(
         "NodePool {} could not launch a VM for {}. The latest error is {error}",
         a_few(pools),
@@ -71,10 +73,8 @@ fn failed_claims(facts: &Assessment) -> Option<Finding> {
 
 /// Karpenter answers a shortage by trying another size or zone, so one alone is no fault.
 fn is_passing_shortage(facts: &Assessment, failed: &Failed) -> bool {
-    failed
-        .claim
-        .launch_error()
-        .is_some_and(LaunchError::is_shortage)
+    let error = failed.claim.launch_error();
+    error.is_some_and(LaunchError::is_shortage)
         && facts.memory.failed_claims.in_pool(&failed.claim.pool) <= SHORTAGES_TOLERATED
         && failed.last_seen - failed.claim.created < facts.settings.join_timeout
 }
@@ -90,22 +90,14 @@ fn failed_pool(facts: &Assessment) -> Option<Finding> {
     Some(with_remedy(facts, message, &pool.name, error))
 }
 
-fn with_remedy(
-    facts: &Assessment,
-    mut message: String,
-    pool: &str,
-    error: &LaunchError,
-) -> Finding {
-    let settings = facts.settings;
+fn with_remedy(facts: &Assessment, message: String, pool: &str, error: &LaunchError) -> Finding {
+    let mut evidence = None;
     let advice = if error.code.starts_with(SCRIPT_FAILED) {
         // A deleted claim leaves no record of its image, but the next one has the same.
-        let mut booting = facts
-            .background
-            .claims()
-            .filter(|claim| claim.pool == pool && !claim.is_registered());
+        let mut booting = facts.unregistered().filter(|claim| claim.pool == pool);
         match booting.find_map(|claim| untried_image(facts, claim)) {
             Some(image) => {
-                message = format!("{message}\n{}", image.evidence);
+                evidence = Some(image.evidence);
                 format!("The VM's start-up script failed. {}", image.remedy)
             }
             None => "The VM's start-up script failed; the exit code in the whole error says at which step.".to_owned(),
@@ -117,31 +109,23 @@ fn with_remedy(
     } else {
         "This is not the token: Azure did not make the VM.".to_owned()
     };
-    // Under managed auto-provisioning there is no pod whose log could be read.
-    let (place, command) = if facts.karpenter_found() == Some(true) {
-        let logs = format!("logs -l {} --tail=100", quoted(&settings.selector));
-        (
-            "Karpenter's log has the whole error:",
-            settings.kubectl_here(&logs),
-        )
-    } else if facts
-        .background
-        .claims()
-        .any(|claim| claim.launch_error().is_some())
-    {
-        (
-            "To see all that Karpenter reports:",
-            settings.kubectl(&format!(
-                "describe nodeclaims -l {}",
-                quoted(&format!("karpenter.sh/nodepool={pool}"))
-            )),
-        )
-    } else {
-        (
-            "To see all that Karpenter reports:",
-            settings
-                .kubectl("get events -n default --field-selector involvedObject.kind=NodeClaim"),
-        )
-    };
+    let (place, command) = whole_error(facts, pool);
+    let message = message + &prefixed("\n", evidence);
     Finding::new(Reason::LaunchFailed, message, format!("{advice} {place}")).run(command)
+}
+
+/// Where to read more. Under managed auto-provisioning there is no pod whose log could be read.
+fn whole_error(facts: &Assessment, pool: &str) -> (&'static str, String) {
+    let settings = facts.settings;
+    if facts.karpenter_found() == Some(true) {
+        let logs = settings.kubectl_here(&(settings.selecting("logs") + " --tail=100"));
+        return ("Karpenter's log has the whole error:", logs);
+    }
+    let look = if facts.claims().any(|claim| claim.launch_error().is_some()) {
+        let label = quoted(&format!("karpenter.sh/nodepool={pool}"));
+        &format!("describe nodeclaims -l {label}")
+    } else {
+        "get events -n default --field-selector involvedObject.kind=NodeClaim"
+    };
+    ("To see all that Karpenter reports:", settings.kubectl(look))
 }

@@ -18,11 +18,13 @@ mod stuck;
 mod token;
 mod wiring;
 
+use itertools::Itertools;
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use crate::decide::suspects::next_overdue;
 use crate::decide::{Assessment, Plan};
-use crate::model::time::Time;
+use crate::model::text::prefixed;
+use crate::model::time::{Time, next_after};
 
 pub use access::api_failure;
 pub use karpenter::list_of;
@@ -81,6 +83,7 @@ impl Reason {
             Severity::Warning
         }
     }
+
     /// joinkeeper could not look, which says nothing about the cluster.
     pub fn is_access_failure(self) -> bool {
         matches!(self, Self::ApiUnavailable | Self::Forbidden)
@@ -108,34 +111,28 @@ impl Finding {
         }
     }
 
-    fn run(self, command: String) -> Self {
-        Self {
-            command: Some(command),
-            ..self
-        }
+    fn run(mut self, command: String) -> Self {
+        self.command = Some(command);
+        self
     }
 
     /// The remedy, with its command.
     pub fn advice(&self) -> String {
-        self.command.as_ref().map_or_else(
-            || self.remedy.clone(),
-            |command| format!("{}\n  {command}", self.remedy),
-        )
+        self.remedy.clone() + &prefixed("\n  ", self.command.as_ref())
     }
 }
 
 /// When a finding would next be raised by the passing of time alone.
 pub fn next_change(facts: &Assessment) -> Option<Time> {
-    next_overdue(facts)
-        .into_iter()
-        .chain(down::down_at(facts))
-        .filter(|&time| time > facts.now)
-        .min()
+    next_after(
+        facts.now,
+        itertools::chain(next_overdue(facts), down::down_at(facts)),
+    )
 }
 
 /// Every finding that holds, at most one for each reason, errors first.
 pub fn check(facts: &Assessment, plan: &Plan) -> Vec<Finding> {
-    let mut findings: Vec<_> = [
+    let found = [
         token::csr_forbidden(facts),
         token::rejected(facts),
         token::none_usable(facts, plan),
@@ -165,12 +162,12 @@ pub fn check(facts: &Assessment, plan: &Plan) -> Vec<Finding> {
         access::forbidden(facts),
         access::api_unavailable(facts),
         access::azure_unavailable(facts),
-    ]
-    .into_iter()
-    .flatten()
-    .collect();
-    findings.sort_by_key(|finding| finding.reason);
-    findings
+    ];
+    found
+        .into_iter()
+        .flatten()
+        .sorted_by_key(|it| it.reason)
+        .collect()
 }
 
 #[cfg(test)]

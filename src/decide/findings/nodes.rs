@@ -12,7 +12,7 @@ pub fn nodes_not_ready(facts: &Assessment) -> Option<Finding> {
 }
 
 fn never_usable(facts: &Assessment) -> Option<Finding> {
-    let nodes = &facts.background.diagnostics.nodes;
+    let nodes = &facts.diagnostics.nodes;
     let mut found: Vec<(&Claim, &Unusable, &NodeState)> = unusable(facts)
         .filter_map(|claim| {
             Some((
@@ -73,9 +73,7 @@ fn network_advice(facts: &Assessment) -> String {
         .specs()
         .any(|spec| spec.network.dataplane.as_deref() == Some("cilium"));
     let azure_knows = facts
-        .background
         .managed_cluster
-        .as_ref()
         .is_some_and(|cluster| cluster.network.dataplane.is_some());
     let general = "No network plugin (CNI) runs on it.";
     if provider::misconfigured(facts).is_some() {
@@ -90,7 +88,7 @@ fn network_advice(facts: &Assessment) -> String {
 }
 
 fn cannot_rejoin(facts: &Assessment) -> Option<Finding> {
-    let nodes = &facts.background.diagnostics.nodes;
+    let nodes = &facts.diagnostics.nodes;
     if nodes.is_empty() {
         return None;
     }

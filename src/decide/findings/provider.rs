@@ -16,7 +16,7 @@ pub fn too_old(facts: &Assessment) -> Option<Finding> {
 }
 
 pub fn too_old_now(facts: &Assessment) -> Option<Finding> {
-    too_old_for(facts, facts.background.diagnostics.kubernetes_version?)
+    too_old_for(facts, facts.diagnostics.kubernetes_version?)
 }
 
 fn too_old_for(facts: &Assessment, kubernetes: Version) -> Option<Finding> {
@@ -38,7 +38,7 @@ fn too_old_for(facts: &Assessment, kubernetes: Version) -> Option<Finding> {
 
 /// Advice on a known fault that breaks only some VMs, for when some are stuck.
 pub fn possible_fault(facts: &Assessment) -> Option<String> {
-    let kubernetes = facts.background.diagnostics.kubernetes_version?;
+    let kubernetes = facts.diagnostics.kubernetes_version?;
     let fault = *faults_with(facts, kubernetes).first()?;
     Some(format!(
         "Upgrade Karpenter to {} or later. With Kubernetes {kubernetes}, Karpenter {} {} ({}), which is a likely cause.",
@@ -52,7 +52,7 @@ pub fn possible_fault(facts: &Assessment) -> Option<String> {
 pub fn misconfigured(facts: &Assessment) -> Option<Finding> {
     // The Deployment's template comes first, and decides.
     let spec = facts.specs().next()?;
-    let cluster = facts.background.managed_cluster.as_ref();
+    let cluster = facts.managed_cluster;
     let disagreements = cluster.map(|cluster| disagreements(&spec.network, &cluster.network));
     let mistakes = bad_client_id(spec)
         .into_iter()

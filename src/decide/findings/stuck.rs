@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::cluster::{az_cluster, is_managed};
 use super::image::untried_image;
 use super::{Finding, Reason, provider};
+use crate::decide::Assessment;
 use crate::decide::audit;
 use crate::decide::failed_claims::{Failed, Fault, current, token_explains, unhealthy_pools};
-use crate::decide::{Assessment, Verdict};
 use crate::model::text::{a_few, clean, count, quoted};
 use crate::model::time::{brief, relative};
 use crate::model::{Claim, JoinStage, TokenValue};
@@ -16,12 +18,7 @@ use crate::model::{Claim, JoinStage, TokenValue};
 const READ_LOGS: &str = "journalctl -u kubelet --no-pager | tail -c 2000; tail -c 2000 /var/log/azure/cluster-provision.log";
 
 pub fn joins_stuck(facts: &Assessment) -> Option<Finding> {
-    let is_suspect = |value| {
-        matches!(
-            facts.verdict(value),
-            Verdict::Dead(_) | Verdict::Unknown(Some(_))
-        )
-    };
+    let is_suspect = |value| facts.verdict(value).cause().is_some();
     if facts.held.iter().any(is_suspect) {
         return None;
     }
@@ -41,18 +38,14 @@ pub fn joins_stuck(facts: &Assessment) -> Option<Finding> {
         brief(facts.settings.join_timeout),
         about_the_token(facts)
     )];
-    lines.extend(
-        stages.iter().map(|(&stage, names)| {
-            format!("{}: {}.", a_few(names.iter().copied()), how_far(stage))
-        }),
-    );
+    for (&stage, names) in &stages {
+        lines.push(format!("{}: {}.", a_few(names.clone()), how_far(stage)));
+    }
     lines.extend(last_join(facts));
     if stages.contains_key(&JoinStage::CsrPending) || stages.contains_key(&JoinStage::CsrDenied) {
         let remedy = "Check what approves and signs CSRs in this cluster. A denied CSR's conditions say who denied it, and why:";
-        return Some(
-            Finding::new(Reason::JoinsStuck, lines.join("\n"), remedy)
-                .run(facts.settings.kubectl("get csr")),
-        );
+        let look = facts.settings.kubectl("get csr");
+        return Some(Finding::new(Reason::JoinsStuck, lines.join("\n"), remedy).run(look));
     }
     Some(fault_on_the_vm(facts, newest, lines))
 }
@@ -110,18 +103,8 @@ fn suspicion(facts: &Assessment, failed: &Failed) -> Suspicion {
 
 /// Nothing in the cluster holds the VM up. So the likeliest cause comes first, and the VM's logs decide.
 fn fault_on_the_vm(facts: &Assessment, newest: &Failed, lines: Vec<String>) -> Finding {
-    let Suspicion {
-        lead,
-        aside,
-        mut remedies,
-        is_likely,
-    } = suspicion(facts, newest);
-    let message = lead
-        .into_iter()
-        .chain(lines)
-        .chain(aside)
-        .collect::<Vec<_>>()
-        .join("\n");
+    let suspicion = suspicion(facts, newest);
+    let message = itertools::chain!(suspicion.lead, lines, suspicion.aside).join("\n");
     let of_aks_s_token = if is_managed(facts) {
         format!(
             " If they show 401, `az aks update {}` makes AKS apply its token again.",
@@ -148,17 +131,14 @@ fn fault_on_the_vm(facts: &Assessment, newest: &Failed, lines: Vec<String>) -> F
             facts.settings.kubectl("get nodeclaims"),
         ),
     };
-    remedies.push(format!("{logs}{of_aks_s_token} {what_to_find}. {lead_in}:"));
-    let remedy = remedies.join("\n");
-    if is_likely {
+    let last = format!("{logs}{of_aks_s_token} {what_to_find}. {lead_in}:");
+    let remedy = suspicion.remedies.iter().chain([&last]).join("\n");
+    let finding = |remedy| Finding::new(Reason::JoinsStuck, message, remedy);
+    if suspicion.is_likely {
         // Then the command only confirms the cause, and is not the next step.
-        Finding::new(
-            Reason::JoinsStuck,
-            message,
-            format!("{remedy}\n  {command}"),
-        )
+        finding(format!("{remedy}\n  {command}"))
     } else {
-        Finding::new(Reason::JoinsStuck, message, remedy).run(command)
+        finding(remedy).run(command)
     }
 }
 
@@ -193,10 +173,8 @@ fn between_claims(facts: &Assessment) -> Option<Finding> {
         about_the_token(facts)
     );
     let remedy = "Run status again while a NodeClaim is waiting, to see how far its VM gets:";
-    Some(
-        Finding::new(Reason::JoinsStuck, message, remedy)
-            .run(facts.settings.kubectl("get nodeclaims")),
-    )
+    let look = facts.settings.kubectl("get nodeclaims");
+    Some(Finding::new(Reason::JoinsStuck, message, remedy).run(look))
 }
 
 fn about_the_token(facts: &Assessment) -> String {

@@ -89,8 +89,8 @@ fn outlook(facts: &Assessment, value: &TokenValue) -> String {
         facts.verdict(value),
         facts.secret_of(value).and_then(|secret| secret.expires),
     ) {
-        (Verdict::Works { .. }, Some(expires)) => format!("It works until {}", stamp(expires)),
-        (Verdict::Works { .. }, None) => {
+        (Verdict::Works(_), Some(expires)) => format!("It works until {}", stamp(expires)),
+        (Verdict::Works(_), None) => {
             "It works until AKS replaces it, as a node image upgrade may".to_owned()
         }
         (Verdict::Dead(_), _) => "It does not work".to_owned(),

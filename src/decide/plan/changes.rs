@@ -14,10 +14,7 @@ pub fn updated(facts: &Assessment) -> Changes {
     let mut changes = facts.stored.changes.clone();
     // A release that keeps no list has published this.
     if let Some(record) = &facts.stored.publication
-        && changes
-            .tokens
-            .last()
-            .is_none_or(|last| last.token != record.token)
+        && changes.tokens.last().map(|last| &last.token) != Some(&record.token)
     {
         changes.push(change(record));
     }
@@ -57,10 +54,8 @@ pub fn with_publication(mut changes: Changes, record: &Publication) -> Changes {
 
 /// Whether a restart has ended since the list was stored. No other write need follow that, and a pod's times go with it.
 pub fn has_news(facts: &Assessment, stored: &Changes, wanted: &Changes) -> bool {
-    let stale = facts
-        .publication
-        .record()
-        .and_then(|record| record.stale_pods.as_ref());
+    let record = facts.publication.record();
+    let stale = record.and_then(|record| record.stale_pods.as_ref());
     let (Some(stored), Some(wanted)) = (stored.tokens.last(), wanted.tokens.last()) else {
         return false;
     };
@@ -82,18 +77,15 @@ fn change(record: &Publication) -> TokenChange {
 
 /// A deletion leaves no time behind, so it is dated by when it was noticed.
 fn died_at(facts: &Assessment, value: &TokenValue) -> Time {
-    let record = facts
-        .stored
-        .publication
-        .as_ref()
-        .filter(|record| Some(&record.token) == value.fingerprint());
+    let record = facts.stored.publication.as_ref();
+    let record = record.filter(|record| Some(&record.token) == value.fingerprint());
     let expires = match facts.secret_of(value) {
         Some(secret) => secret.expires,
         None => record.and_then(|record| record.own_until),
     };
     let lost = value
-        .fingerprint()
-        .and_then(|token| facts.stored.history.losses.get(&token.id));
+        .id()
+        .and_then(|id| facts.stored.history.losses.get(id));
     let times = expires.into_iter().chain(lost.copied());
     times.fold(facts.now, Time::min).trunc_subsecs(0)
 }

@@ -5,6 +5,7 @@
 //! Only expiry and `rotate --revoke` lead to a delete.
 
 use chrono::SubsecRound;
+use itertools::chain;
 
 use crate::decide::Assessment;
 use crate::model::time::{SECOND, Span, Time, after};
@@ -14,12 +15,10 @@ use crate::model::{TokenSecret, Wiring, Write};
 const CLOCK_MARGIN: Span = Span::seconds(2);
 
 /// The own tokens, but for any that a finalizer holds back: it is dead already, and no write would change it.
-fn changeable_tokens<'a>(
-    facts: &Assessment<'a>,
-) -> impl Iterator<Item = &'a TokenSecret> + use<'a> {
+fn changeable_tokens<'a>(facts: &'a Assessment) -> impl Iterator<Item = &'a TokenSecret> {
     facts
         .tokens()
-        .filter(|secret| secret.is_own() && !secret.is_terminating())
+        .filter(|it| it.is_own() && !it.is_terminating())
 }
 
 /// Deletes the own tokens that the published one was minted to revoke, once it works.
@@ -27,7 +26,7 @@ pub fn revocations(facts: &Assessment) -> Vec<Write> {
     match facts.published_secret().and_then(TokenSecret::origin) {
         Some(origin) if facts.published_works() => changeable_tokens(facts)
             .filter(|secret| origin.revokes.contains(&secret.id) && !facts.is_published(secret))
-            .map(|secret| Write::Revoke(secret.into()))
+            .map(|secret| Write::Revoke(secret.clone()))
             .collect(),
         _ => Vec::new(),
     }
@@ -43,38 +42,27 @@ pub fn changes(facts: &Assessment) -> Vec<Write> {
 
 /// When an own token is next to be replaced, renewed or deleted.
 pub fn deadlines(facts: &Assessment) -> Vec<Time> {
-    let of_each =
-        changeable_tokens(facts).flat_map(|secret| [renew_at(facts, secret), delete_at(secret)]);
-    of_each
-        .flatten()
-        .chain(facts.published_own().map(TokenSecret::due))
-        .collect()
+    let of_each = |secret| chain(renew_at(facts, secret), delete_at(secret));
+    let due = facts.published_own().map(TokenSecret::due);
+    chain(changeable_tokens(facts).flat_map(of_each), due).collect()
 }
 
 fn renew_at(facts: &Assessment, secret: &TokenSecret) -> Option<Time> {
     let shared = &facts.settings.shared;
-    let renewable = shared.max_age() > shared.token_ttl
-        && secret.is_live_own(facts.now)
-        && facts.snapshot.pods.is_ok();
-    let may_be_held =
-        facts.is_in_use(secret) || facts.stale_pods().any(|pod| pod.holding.unidentified);
-    if renewable && may_be_held {
-        secret.expiring_from(shared)
-    } else {
-        None
+    let is_live = secret.is_live_own(facts.now);
+    if shared.max_age() <= shared.token_ttl || !is_live || facts.snapshot.pods.is_err() {
+        return None;
     }
+    let may_hold_any = facts.stale_pods().any(|pod| pod.holding.unidentified);
+    (may_hold_any || facts.is_in_use(secret)).then(|| secret.expiring_from(shared))?
 }
 
 fn renewal(facts: &Assessment, secret: &TokenSecret) -> Option<Write> {
     let shared = &facts.settings.shared;
-    let expires = (facts.now + shared.token_ttl)
-        .min(after(secret.created, shared.max_age()))
-        .trunc_subsecs(0);
+    let limit = after(secret.created, shared.max_age());
+    let expires = (facts.now + shared.token_ttl).min(limit).trunc_subsecs(0);
     let due = renew_at(facts, secret)? <= facts.now && secret.expires < Some(expires);
-    due.then(|| Write::Renew {
-        token: secret.into(),
-        expires,
-    })
+    due.then(|| Write::Renew(secret.clone(), expires))
 }
 
 fn retirement(facts: &Assessment, secret: &TokenSecret) -> Option<Write> {
@@ -84,24 +72,18 @@ fn retirement(facts: &Assessment, secret: &TokenSecret) -> Option<Write> {
     }
     // Rounded up, since an expiry is written in whole seconds.
     let end = (facts.now + facts.settings.shared.overlap + CLOCK_MARGIN + SECOND).trunc_subsecs(0);
-    Some(Write::Retire {
-        token: secret.into(),
-        expires: secret.expires.map_or(end, |expires| expires.min(end)),
-    })
+    let expires = secret.expires.map_or(end, |expires| expires.min(end));
+    Some(Write::Retire(secret.clone(), expires))
 }
 
 /// Karpenter has a working token to go to, and can hold none that joinkeeper does not know of.
 fn all_holders_known(facts: &Assessment) -> bool {
+    let is_unseen = |wiring| matches!(wiring, &Wiring::Referenced { .. } | &Wiring::Elsewhere(_));
     facts.karpenter_found() == Some(true)
         && facts.publication.is_complete()
         && facts.published_works()
         && facts.all_identified()
-        && !facts.specs().any(|spec| {
-            matches!(
-                spec.wiring,
-                Wiring::Referenced { .. } | Wiring::Elsewhere(_)
-            )
-        })
+        && !facts.specs().any(|spec| is_unseen(&spec.wiring))
 }
 
 fn delete_at(secret: &TokenSecret) -> Option<Time> {
@@ -109,5 +91,5 @@ fn delete_at(secret: &TokenSecret) -> Option<Time> {
 }
 
 fn clean_up(facts: &Assessment, secret: &TokenSecret) -> Option<Write> {
-    (delete_at(secret)? <= facts.now).then(|| Write::DeleteExpired(secret.into()))
+    (delete_at(secret)? <= facts.now).then(|| Write::DeleteExpired(secret.clone()))
 }

@@ -2,11 +2,13 @@
 //!
 //! One such dry run is a **trial**. It has nothing to do with `--dry-run`, which is in `operator::dry_run`.
 
+use itertools::Itertools;
+
 use super::Step;
 use crate::decide::Assessment;
 use crate::decide::memory::{PATIENCE, RestartTrial};
 use crate::model::time::{Time, after};
-use crate::model::{Blocked, Mode, RestartMode, Wiring};
+use crate::model::{Blocked, Mode, Pod, RestartMode, Wiring};
 
 const RECHECKS_PER_TRIAL: i32 = 10;
 const MOST_PODS: usize = 5;
@@ -20,28 +22,22 @@ pub fn step(facts: &Assessment) -> Option<Step> {
     let is_recent = last_trial(facts)
         .is_some_and(|trial| !trial.outcome.due || next_trial_at(facts, trial) > facts.now);
     // A budget refuses an unready pod while it starts, so only ready ones are tried.
-    let ready = facts
-        .pods
-        .iter()
-        .filter(|pod| pod.is_serving() && pod.spec.wiring == Wiring::Wired);
-    let pods: Vec<_> = ready.take(MOST_PODS).map(|pod| pod.pod.clone()).collect();
+    let is_ready = |pod: &&Pod| pod.is_serving() && pod.spec.wiring == Wiring::Wired;
+    let ready = facts.pods.iter().map(|pod| pod.pod).filter(is_ready);
+    let pods = ready.take(MOST_PODS).cloned().collect_vec();
     (!is_recent && !pods.is_empty()).then_some(Step::TryRestart(pods))
 }
 
 /// Only a refusal is worth a pass of its own. Otherwise a recheck makes the next trial.
 pub fn wake(facts: &Assessment) -> Option<Time> {
-    last_trial(facts)
-        .filter(|trial| trial.outcome.answer.is_some())
-        .map(|trial| next_trial_at(facts, trial))
+    let trial = last_trial(facts).filter(|trial| trial.outcome.answer.is_some())?;
+    Some(next_trial_at(facts, trial))
 }
 
 /// The last trial, if the pods are as they were then.
 fn last_trial<'a>(facts: &Assessment<'a>) -> Option<&'a RestartTrial> {
-    facts
-        .memory
-        .restart_trial
-        .as_ref()
-        .filter(|trial| trial.pods == RestartTrial::readiness(facts.snapshot))
+    let trial = facts.memory.restart_trial.as_ref()?;
+    (trial.pods == RestartTrial::readiness(facts.snapshot)).then_some(trial)
 }
 
 fn next_trial_at(facts: &Assessment, trial: &RestartTrial) -> Time {
@@ -61,22 +57,15 @@ pub fn refusal(facts: &Assessment) -> Option<Blocked> {
         return stored;
     }
     // Only a trial of this very pass counts. Another copy may have stored a later answer than an older one.
-    let outcome = facts
-        .memory
-        .restart_trial
-        .as_ref()
-        .map(|trial| &trial.outcome)
-        .filter(|outcome| !outcome.due);
-    let refusal = match outcome {
-        Some(outcome) if outcome.answer.is_none() || outcome.has_lasted() => outcome.answer.clone(),
+    let refusal = match &facts.memory.restart_trial {
+        Some(RestartTrial { outcome, .. })
+            if !outcome.due && (outcome.answer.is_none() || outcome.has_lasted()) =>
+        {
+            outcome.answer.clone()
+        }
         _ => stored,
     };
-    let restarts = facts
-        .stored
-        .settings
-        .as_ref()
-        .unwrap_or(&facts.settings.shared)
-        .restart
-        != RestartMode::Never;
-    refusal.filter(|blocked| restarts && facts.pods.iter().any(|pod| pod.uid == blocked.pod))
+    let recorded = facts.stored.settings.as_ref();
+    let restarts = recorded.unwrap_or(&facts.settings.shared).restart != RestartMode::Never;
+    refusal.filter(|blocked| restarts && facts.pod(&blocked.pod).is_some())
 }

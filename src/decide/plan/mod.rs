@@ -24,12 +24,12 @@ mod state;
 mod tests;
 
 use choose::Choice;
+use itertools::{Itertools, chain};
 
-use crate::decide::assessment::distinct;
 use crate::decide::plan::restart::Wait;
 use crate::decide::{Assessment, Verdict};
-use crate::model::time::{Span, Time};
-use crate::model::{History, Mode, Origin, Pod, StoredState, Token, Trigger, Write};
+use crate::model::time::{Span, Time, next_after};
+use crate::model::{History, Mode, Origin, Pod, StoredState, Target, Token, Trigger, Write};
 
 /// `status` proves every token, up to this many.
 const MOST_PROOFS: usize = 50;
@@ -80,13 +80,10 @@ pub enum TokenOutlook {
 
 /// The steps that the facts call for. After a failed read, or with no leave to write, those are only proofs.
 pub fn plan(facts: &Assessment) -> Plan {
-    if facts.snapshot.target.is_err()
-        || facts.snapshot.tokens.is_err()
-        || !facts.ownership.may_write
-    {
-        let steps = proofs(facts).into_iter().collect();
+    let snapshot = facts.snapshot;
+    if snapshot.target.is_err() || snapshot.tokens.is_err() || !facts.ownership.may_write {
         return Plan {
-            steps,
+            steps: Vec::from_iter(proofs(facts)),
             wake: next_wake(facts, []),
             history: facts.stored.history.clone(),
             ..Plan::default()
@@ -117,20 +114,16 @@ pub fn plan(facts: &Assessment) -> Plan {
     // A write that has just failed makes way for the rest until its retry.
     steps.retain(|step| !matches!(step, Step::Write(write) if facts.memory.backing_off(&write.key()).is_some()));
 
-    let deadlines = [
+    let deadlines = chain!(
         decision.choice.wake(facts),
         restart.wake(facts),
         foresight::wake(facts),
-    ];
+        expiry::deadlines(facts)
+    );
+    let is_stored = |target: &Target| target.state.baseline == updated.baseline;
     Plan {
         steps,
-        wake: next_wake(
-            facts,
-            deadlines
-                .into_iter()
-                .flatten()
-                .chain(expiry::deadlines(facts)),
-        ),
+        wake: next_wake(facts, deadlines),
         token: match decision.choice {
             Choice::Keep | Choice::Prove(_) => TokenOutlook::Settled,
             Choice::Mint(_) | Choice::Publish(..) | Choice::Wait(_) => TokenOutlook::Awaited,
@@ -139,10 +132,7 @@ pub fn plan(facts: &Assessment) -> Plan {
         wait: restart.wait(),
         baseline_current: facts.background.has_nodes()
             && !decision.choice.is_pressing()
-            && facts
-                .snapshot
-                .target()
-                .is_some_and(|target| target.state.baseline == updated.baseline),
+            && facts.target.is_some_and(is_stored),
         history: updated.history,
     }
 }
@@ -155,72 +145,47 @@ fn step_for(facts: &Assessment, choice: Choice, wanted: &StoredState) -> Option<
         Choice::Publish(..) if choice.wake(facts).is_some_and(|time| time > facts.now) => None,
         Choice::Publish(token, trigger) => {
             let state = state::publishing(facts, wanted.clone(), token, Some(trigger));
-            Some(Step::Write(Write::Publish {
-                token: token.clone(),
-                state,
-            }))
+            let token = token.clone();
+            Some(Step::Write(Write::Publish { token, state }))
         }
         Choice::Keep | Choice::Wait(_) | Choice::Stuck => None,
     }
 }
 
 fn mint(facts: &Assessment, trigger: Trigger) -> Write {
-    let revoke = matches!(facts.settings.mode, Mode::Rotate { revoke: true, .. })
-        && trigger == Trigger::Manual;
-    let revokes = if revoke {
-        facts
-            .own_tokens()
-            .map(|(secret, _)| secret.id.clone())
-            .collect()
-    } else {
-        Vec::new()
-    };
-    let origin = Origin {
+    let mut origin = Origin {
         trigger,
         replaces: facts.published_id().map(str::to_owned),
-        revokes,
-        retired: false,
-        renewed: false,
+        ..Origin::default()
     };
-    Write::Mint {
-        origin,
-        expires: facts.now + facts.settings.shared.token_ttl,
+    if let (Mode::Rotate { revoke: true, .. }, Trigger::Manual) = (&facts.settings.mode, trigger) {
+        origin.revokes = facts.own_tokens().map(|(own, _)| own.id.clone()).collect();
     }
+    let expires = facts.now + facts.settings.shared.token_ttl;
+    Write::Mint { origin, expires }
 }
 
 /// The tokens in use need proof. `status` shows every token, and so proves the others too.
 fn proofs(facts: &Assessment) -> Option<Step> {
-    let in_use = facts.in_use().into_iter().map(|value| facts.verdict(value));
-    let shown = if facts.settings.mode == Mode::Status {
-        MOST_PROOFS
-    } else {
-        0
-    };
-    let others = facts
-        .tokens()
-        .take(shown)
-        .map(|secret| facts.verdict_of_secret(secret));
-    let untried = distinct(in_use.chain(others).filter_map(|verdict| match verdict {
+    let mut verdicts = facts.in_use().map(|it| facts.verdict(it)).collect_vec();
+    if facts.settings.mode == Mode::Status {
+        let shown = facts.tokens().take(MOST_PROOFS);
+        verdicts.extend(shown.map(|secret| facts.verdict_of_secret(secret)));
+    }
+    let untried = verdicts.into_iter().filter_map(|verdict| match verdict {
         Verdict::Untried(token) => Some(token.clone()),
         _ => None,
-    }));
+    });
+    let untried = untried.unique().collect_vec();
     (!untried.is_empty()).then_some(Step::Prove(untried))
 }
 
 /// The earliest of the stages' deadlines, the retries, and the ends of tokens and of pods.
 fn next_wake(facts: &Assessment, deadlines: impl IntoIterator<Item = Time>) -> Option<Time> {
+    let retry = facts.memory.next_retry(facts.settings.recheck_interval);
     // A retry that fell due during this pass belongs to the next.
-    let retry = facts
-        .memory
-        .next_retry(facts.settings.recheck_interval)
-        .map(|time| time.max(facts.now + Span::milliseconds(1)));
+    let retry = retry.map(|time| time.max(facts.now + Span::milliseconds(1)));
     let expiries = facts.tokens().filter_map(|secret| secret.expires);
     let stops = facts.pods.iter().filter_map(|pod| pod.stops_at);
-    deadlines
-        .into_iter()
-        .chain(retry)
-        .chain(expiries)
-        .chain(stops)
-        .filter(|&time| time > facts.now)
-        .min()
+    next_after(facts.now, chain!(deadlines, retry, expiries, stops))
 }

@@ -1,15 +1,16 @@
 //! What the annotations on the target Secret should say, and the writes that make them say it.
 
 use chrono::SubsecRound;
+use itertools::{Itertools, chain};
 
 use super::choose::{Choice, Decision, unapproved_since};
 use super::{changes, foresight};
-use crate::decide::assessment::distinct;
+
 use crate::decide::ownership::STRIKES;
 use crate::decide::{Assessment, Cause, PublicationState, Verdict};
 use crate::model::{
-    Baseline, History, MOST_REPLACED, Mode, Publication, Sightings, Source, StoredState, Token,
-    TokenValue, Trigger, Write,
+    Baseline, EventKind, History, MOST_REPLACED, Mode, Publication, Sightings, Source, StoredState,
+    Token, TokenValue, Trigger, Write, keep_last,
 };
 
 /// The stored state, brought up to date. The record is left as it is: only [`publishing`] makes a new one.
@@ -17,31 +18,23 @@ pub fn wanted(facts: &Assessment, decision: &Decision) -> StoredState {
     // Once is enough. Two copies with different settings would otherwise undo each other for ever.
     let records_settings = facts.settings.mode == Mode::Operator
         && (facts.stored.settings.is_none() || !facts.memory.source_recorded);
-    StoredState {
-        publication: facts
-            .snapshot
-            .target()
-            .and_then(|target| target.state.publication.clone()),
-        history: history(facts, decision),
-        baseline: if decision.choice.is_pressing() {
-            facts.stored.baseline.clone()
-        } else {
-            baseline(facts)
-        },
-        settings: if records_settings {
-            Some(facts.settings.shared.clone())
-        } else {
-            facts.stored.settings.clone()
-        },
-        changes: changes::updated(facts),
-        unexpected: facts.stored.unexpected.clone(),
+    let mut state = facts.stored.clone();
+    state.publication = facts.target.and_then(|it| it.state.publication.clone());
+    state.history = history(facts, decision);
+    state.changes = changes::updated(facts);
+    if !decision.choice.is_pressing() {
+        state.baseline = baseline(facts);
     }
+    if records_settings {
+        state.settings = Some(facts.settings.shared.clone());
+    }
+    state
 }
 
 /// The write that stores `wanted`, if it is news. A history that has merely aged is none, and what is kept
 /// only for people goes along with this write, or waits for [`keep_evidence`].
 pub fn update(facts: &Assessment, wanted: &StoredState) -> Option<Write> {
-    let present = &facts.snapshot.target()?.state;
+    let present = &facts.target?.state;
     let present = StoredState {
         history: present.history.clone().pruned(facts.now),
         changes: wanted.changes.clone(),
@@ -54,7 +47,7 @@ pub fn update(facts: &Assessment, wanted: &StoredState) -> Option<Write> {
 
 /// The write that stores an unexpected join or the end of a restart, if no other is going to.
 pub fn keep_evidence(facts: &Assessment, wanted: &StoredState) -> Option<Write> {
-    let present = &facts.snapshot.target()?.state;
+    let present = &facts.target?.state;
     let is_news = present.unexpected != wanted.unexpected
         || changes::has_news(facts, &present.changes, &wanted.changes);
     (is_news && facts.publication.record().is_some() && update(facts, wanted).is_none())
@@ -64,20 +57,14 @@ pub fn keep_evidence(facts: &Assessment, wanted: &StoredState) -> Option<Write> 
 fn history(facts: &Assessment, decision: &Decision) -> History {
     let mut history = facts.stored.history.clone();
     // While a retry is under way, the last answer stands. It is the recorded source's to give.
-    let settled = matches!(
-        decision.choice,
-        Choice::Keep | Choice::Stuck | Choice::Publish(..)
-    );
-    let changed = decision.own_unavailable.is_none() || history.own_unavailable.is_none();
+    let (choice, why) = (decision.choice, &decision.own_unavailable);
+    let settled = matches!(choice, Choice::Keep | Choice::Stuck | Choice::Publish(..));
+    let changed = why.is_none() || history.own_unavailable.is_none();
     if settled && changed && !facts.ownership.overruled {
-        history
-            .own_unavailable
-            .clone_from(&decision.own_unavailable);
+        history.own_unavailable.clone_from(why);
     }
-    if facts.settings.shared.source == Source::Auto
-        && history.losses.len() >= STRIKES
-        && !history.is_held_off(facts.now)
-    {
+    let is_auto = facts.settings.shared.source == Source::Auto;
+    if is_auto && history.losses.len() >= STRIKES && !history.is_held_off(facts.now) {
         history.held_off_at = Some(facts.now);
     }
     if history.overwrites.len() >= STRIKES && !history.in_truce(facts.now) {
@@ -88,19 +75,13 @@ fn history(facts: &Assessment, decision: &Decision) -> History {
 
     if facts.snapshot.pods.is_ok() {
         // A refusal is this process's own evidence, so only a flaw that all copies can see is stored.
-        let holds_dead = facts
-            .held
-            .iter()
-            .any(|value| matches!(facts.verdict(value), Verdict::Dead(Cause::Flaw(_))));
+        let is_flawed = |value| matches!(facts.verdict(value), Verdict::Dead(Cause::Flaw(_)));
+        let holds_dead = facts.held.iter().any(is_flawed);
         if history.holds_dead && !holds_dead {
             // Noticed late, the change is better dated by the pod that came in place of the old one.
             let newest_pod = facts.pods.iter().map(|pod| pod.created).max();
-            history.held_dead_until = Some(
-                newest_pod
-                    .unwrap_or(facts.now)
-                    .min(facts.now)
-                    .trunc_subsecs(0),
-            );
+            let until = newest_pod.map_or(facts.now, |created| created.min(facts.now));
+            history.held_dead_until = Some(until.trunc_subsecs(0));
         }
         history.holds_dead = holds_dead;
     }
@@ -113,19 +94,19 @@ fn baseline(facts: &Assessment) -> Option<Baseline> {
     let seen = Sightings {
         nodes: background.nodes.as_deref().ok(),
         // An old answer is no sighting of an upgrade or a start.
-        arm: if background.azure_failure.is_none() {
-            background.managed_cluster.as_deref()
-        } else {
-            None
+        arm: match background.azure_failure {
+            None => facts.managed_cluster,
+            Some(_) => None,
         },
         first_node_check: facts.memory.first_node_check,
     };
     let counted = facts.stored.baseline.as_ref().map_or(0, Baseline::sequence);
     let mut baseline = Baseline::advance(facts.stored.baseline.clone(), seen, facts.now)?;
+    let rotates = |kind: &EventKind| facts.settings.rotate_on.contains(kind);
     let event = baseline
         .events_after(counted)
-        .map(|event| event.kind)
-        .find(|kind| facts.settings.rotate_on.contains(kind));
+        .map(|it| it.kind)
+        .find(rotates);
     if let (Some(kind), Some(own)) = (event, facts.published_own())
         && !has_just_rotated(facts)
     {
@@ -153,42 +134,29 @@ pub fn publishing(
 ) -> StoredState {
     let earlier = facts.stored.publication.as_ref();
     // Pods that the earlier record lists still hold what it says, unless all are known to be gone.
-    let unfinished = earlier.filter(|record| match (&record.stale_pods, &facts.snapshot.pods) {
-        (Some(listed), Ok(pods)) => pods.iter().any(|pod| listed.pods.contains(&pod.uid)),
-        _ => true,
-    });
-    let may_be_held = (unfinished.iter().flat_map(|record| &record.replaced))
-        .chain(earlier.map(|record| &record.token))
-        .chain(facts.published.and_then(TokenValue::fingerprint))
-        .chain(
-            facts
-                .unrecorded_tokens
-                .iter()
-                .filter_map(|secret| secret.fingerprint()),
-        );
-    let mut replaced = distinct(
-        may_be_held
-            .filter(|&held| held != token.fingerprint())
-            .cloned(),
+    let pods = facts.snapshot.pods.as_ref();
+    let unfinished = earlier.filter(|record| !pods.is_ok_and(|pods| record.has_reached(pods)));
+    let may_be_held = chain!(
+        unfinished.iter().flat_map(|record| &record.replaced),
+        earlier.map(|record| &record.token),
+        facts.published.and_then(TokenValue::fingerprint),
+        facts
+            .unrecorded_tokens
+            .iter()
+            .filter_map(|it| it.fingerprint())
     );
-    let forgotten = replaced
-        .drain(..replaced.len().saturating_sub(MOST_REPLACED))
-        .count();
+    let others = may_be_held.filter(|&held| held != token.fingerprint());
+    let mut replaced = others.unique().cloned().collect_vec();
+    let forgotten = keep_last(&mut replaced, MOST_REPLACED);
+    let own = facts.snapshot.token(token.id()).filter(|it| it.is_own());
 
     if facts.ownership.overwritten {
         state.history.overwrites.push(facts.now);
-        state.history.last_writer = facts
-            .snapshot
-            .target()
-            .and_then(|target| target.writer.clone());
+        state.history.last_writer = facts.target.and_then(|target| target.writer.clone());
     }
     let record = Publication {
         token: token.fingerprint().clone(),
-        own_until: facts
-            .snapshot
-            .token(token.id())
-            .filter(|secret| secret.is_own())
-            .and_then(|secret| secret.expires),
+        own_until: own.and_then(|secret| secret.expires),
         trigger,
         published_at: facts.now,
         stale_since: unfinished.map_or(facts.now, |record| record.stale_since.min(facts.now)),

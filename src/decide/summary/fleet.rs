@@ -39,7 +39,7 @@ pub struct Cells {
 
 impl Cells {
     pub fn new(facts: &Assessment, findings: &[Finding]) -> Self {
-        let kubernetes = facts.background.diagnostics.kubernetes_version;
+        let kubernetes = facts.diagnostics.kubernetes_version;
         Self {
             verdict: answer(facts, findings),
             kubernetes: kubernetes.map_or(UNKNOWN.to_owned(), |version| version.to_string()),
@@ -68,15 +68,11 @@ impl Cells {
 
 /// The earliest expiry among the published and held tokens. One that is gone has none, which is not "never".
 fn expires(facts: &Assessment) -> String {
-    let in_use = facts.in_use();
-    let secrets: Vec<_> = in_use
-        .iter()
-        .filter_map(|value| facts.secret_of(value))
-        .collect();
-    if secrets.is_empty() || secrets.len() < in_use.len() {
+    let has_secret = |value| facts.secret_of(value).is_some();
+    if facts.in_use().next().is_none() || !facts.in_use().all(has_secret) {
         return UNKNOWN.to_owned();
     }
-    let earliest = secrets.iter().filter_map(|secret| secret.expires).min();
+    let earliest = facts.first_expiry(facts.in_use());
     earliest.map_or("never".to_owned(), |time| relative(time, facts.now))
 }
 

@@ -12,7 +12,7 @@ pub mod sync;
 mod tests;
 pub mod writes;
 
-use crate::decide::{Finding, Severity};
+use crate::decide::{Finding, Reason, Severity};
 
 /// What the findings come to. Each has its exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,16 +26,17 @@ pub enum Health {
 
 impl Health {
     pub fn of(findings: &[Finding]) -> Self {
-        let mut errors = findings
-            .iter()
-            .filter(|finding| finding.reason.severity() == Severity::Error)
-            .peekable();
-        if errors.peek().is_none() {
-            Self::Healthy
-        } else if errors.all(|finding| finding.reason.is_access_failure()) {
+        let reasons = || findings.iter().map(|finding| finding.reason);
+        if reasons().any(|it| it.severity() == Severity::Error && !it.is_access_failure()) {
+            Self::Unhealthy
+        } else if reasons().any(Reason::is_access_failure) {
             Self::CouldNotCheck
         } else {
-            Self::Unhealthy
+            Self::Healthy
         }
     }
+}
+
+fn has(findings: &[Finding], reason: Reason) -> bool {
+    findings.iter().any(|finding| finding.reason == reason)
 }

@@ -74,7 +74,7 @@ impl Default for Postmortem {
 
 impl Postmortem {
     pub fn new(facts: &Assessment, server: &str) -> Self {
-        let kubernetes = facts.background.diagnostics.kubernetes_version;
+        let kubernetes = facts.diagnostics.kubernetes_version;
         let provider = provider_version(facts);
         Self {
             time: Some(stamp(facts.now)),

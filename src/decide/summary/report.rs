@@ -8,7 +8,7 @@ use super::status::{Answer, answer, next_command, unchecked};
 use crate::decide::{AssessedPod, Assessment, Finding, Verdict};
 use crate::model::text::clean;
 use crate::model::time::stamp;
-use crate::model::{Baseline, EventKind, Owner, TokenSecret, Wiring};
+use crate::model::{Approval, ClusterEvent, EventKind, Owner, TokenSecret, TokenValue, Wiring};
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -72,11 +72,11 @@ impl StatusReport {
             usable: facts.verdict_of_secret(secret).works(),
             state: token_state(facts, secret),
         };
-        let events = facts
-            .stored
-            .baseline
-            .iter()
-            .flat_map(Baseline::last_of_each_kind);
+        let event = |event: &ClusterEvent| EventEntry {
+            kind: event.kind,
+            time: stamp(event.at),
+            message: clean(&event.message),
+        };
         Self {
             verdict: answer(facts, findings),
             healthy: Health::of(findings) == Health::Healthy,
@@ -84,13 +84,7 @@ impl StatusReport {
             findings: findings.iter().map(FindingEntry::from).collect(),
             tokens: facts.tokens().map(listed).collect(),
             pods: facts.pods.iter().map(PodEntry::from).collect(),
-            cluster_events: events
-                .map(|event| EventEntry {
-                    kind: event.kind,
-                    time: stamp(event.at),
-                    message: clean(&event.message),
-                })
-                .collect(),
+            cluster_events: facts.stored.last_events().map(event).collect(),
             postmortem: Postmortem::new(facts, server),
             unchecked: unchecked(facts),
             next: next_command(facts, findings),
@@ -112,10 +106,8 @@ fn published(facts: &Assessment) -> Option<TokenEntry> {
         return Some(secret.into());
     }
     // Its Secret is gone, so only the record knows whose it was.
-    let was_own = facts
-        .publication
-        .record()
-        .is_some_and(|record| record.own_until.is_some());
+    let record = facts.publication.record();
+    let was_own = record.is_some_and(|record| record.own_until.is_some());
     Some(TokenEntry {
         id: facts.published_id()?.to_owned(),
         source: if was_own { "own" } else { "aks" },
@@ -133,14 +125,12 @@ pub fn whose(secret: &TokenSecret) -> &'static str {
 
 pub fn token_state(facts: &Assessment, secret: &TokenSecret) -> String {
     let state = match facts.verdict_of_secret(secret) {
-        Verdict::Works {
-            auto_approved: true,
-        } => "usable".to_owned(),
-        Verdict::Works { .. } => "usable, but its CSRs are not approved automatically".to_owned(),
+        Verdict::Works(Approval::Automatic) => "usable".to_owned(),
+        Verdict::Works(_) => "usable, but its CSRs are not approved automatically".to_owned(),
         Verdict::Dead(cause) | Verdict::Unknown(Some(cause)) => format!("not usable: {cause}"),
         Verdict::Untried(_) | Verdict::Unknown(None) => "not proven".to_owned(),
     };
-    if secret.origin().is_some_and(|origin| origin.retired) {
+    if secret.is_retired() {
         format!("{state} (retired)")
     } else {
         state
@@ -170,16 +160,12 @@ impl From<&Finding> for FindingEntry {
 
 impl From<&AssessedPod<'_>> for PodEntry {
     fn from(pod: &AssessedPod) -> Self {
+        let ids = pod.holding.values.iter().filter_map(TokenValue::id);
         Self {
             name: pod.name.clone(),
             wired: pod.spec.wiring == Wiring::Wired,
             stale: pod.holding.stale,
-            holds: pod
-                .holding
-                .values
-                .iter()
-                .filter_map(|value| Some(value.fingerprint()?.id.clone()))
-                .collect(),
+            holds: ids.map(str::to_owned).collect(),
             identified: !pod.holding.unidentified,
         }
     }

@@ -1,9 +1,12 @@
 //! The first line of `status`, which answers "can a new node join?", and its last, which says what to run next.
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::Health;
-use crate::decide::assessment::distinct;
+#[expect(clippy::enum_glob_use, reason = "most of this file names reasons")]
+use crate::decide::Reason::*;
+
 use crate::decide::known_faults::{NEWEST_KNOWN, faults_with, provider_version};
 use crate::decide::{Assessment, Finding, Reason, Severity};
 use crate::model::Version;
@@ -11,13 +14,15 @@ use crate::model::text::count;
 
 pub const COULD_NOT_CHECK: &str = "Could not check whether new nodes can join.";
 
+const TOKEN_FAULTS: [Reason; 3] = [TokenRejected, NoUsableToken, CsrForbidden];
+
 /// Warnings with which a VM may fail to join, or to become usable, although its token works.
 const MAY_STOP_JOINS: [Reason; 5] = [
-    Reason::KarpenterMisconfigured,
-    Reason::CsrNotApproved,
-    Reason::EndpointMismatch,
-    Reason::UnsupportedNetwork,
-    Reason::IpBasedBackendPool,
+    KarpenterMisconfigured,
+    CsrNotApproved,
+    EndpointMismatch,
+    UnsupportedNetwork,
+    IpBasedBackendPool,
 ];
 
 /// Whether new nodes can join. The JSON has it as `verdict`.
@@ -51,20 +56,10 @@ pub fn headline(facts: &Assessment, findings: &[Finding]) -> String {
 
 /// The optional reads for which the account has no right.
 pub fn unchecked(facts: &Assessment) -> Vec<String> {
-    let references = facts
-        .snapshot
-        .unread_references
-        .iter()
-        .filter(|failure| failure.is_denial());
-    distinct(
-        facts
-            .background
-            .diagnostics
-            .unchecked
-            .iter()
-            .chain(references)
-            .map(ToString::to_string),
-    )
+    let references = facts.snapshot.unread_references.iter();
+    let denied = references.filter(|failure| failure.is_denial());
+    let all = facts.diagnostics.unchecked.iter().chain(denied);
+    all.map(ToString::to_string).unique().collect()
 }
 
 /// With `--strict`, only a plain yes is healthy.
@@ -121,103 +116,64 @@ fn conclusion(facts: &Assessment, findings: &[Finding]) -> (Answer, String) {
 }
 
 fn as_it_is(facts: &Assessment, findings: &[Finding]) -> (Answer, &'static str) {
-    use Answer::{No, Unknown, Yes};
-    let has = |reasons: &[Reason]| {
-        findings
-            .iter()
-            .any(|finding| reasons.contains(&finding.reason))
-    };
-    let token_fault = has(&[
-        Reason::TokenRejected,
-        Reason::NoUsableToken,
-        Reason::CsrForbidden,
-    ]) && !facts.holds_working();
-    match Health::of(findings) {
-        Health::CouldNotCheck => (Unknown, COULD_NOT_CHECK),
-        Health::Healthy if facts.karpenter_found() == Some(true) && !facts.karpenter_ready() => {
-            (No, "New nodes cannot join yet: no Karpenter pod is ready.")
-        }
-        Health::Healthy if !can_join(facts, findings) => (
-            Unknown,
-            "No fault was found, but no running Karpenter is known to hold a working token.",
-        ),
-        Health::Healthy if has(&MAY_STOP_JOINS) => (
-            Unknown,
-            "Karpenter holds a token that works, but new nodes may still fail to join.",
-        ),
-        Health::Healthy => (
-            Yes,
+    let has = |reason| super::has(findings, reason);
+    let health = Health::of(findings);
+    let token_fault = TOKEN_FAULTS.into_iter().any(has) && !facts.holds_working();
+    let is_starting = facts.karpenter_found() == Some(true) && !facts.karpenter_ready();
+    let (no, unknown) = (|why| (Answer::No, why), |why| (Answer::Unknown, why));
+    if health == Health::CouldNotCheck {
+        unknown(COULD_NOT_CHECK)
+    } else if token_fault && has(RbacDisabled) {
+        no("New nodes cannot join: Kubernetes RBAC is off in this cluster.")
+    } else if token_fault {
+        no("New nodes cannot join: Karpenter has no working token to give them.")
+    } else if has(KarpenterDown) {
+        no("New nodes cannot join: Karpenter is not running.")
+    } else if has(KarpenterTooOld) {
+        no("New nodes cannot join: Karpenter is too old for this Kubernetes version.")
+    } else if has(LaunchFailed) {
+        no("New nodes are failing to join: their VMs cannot be launched.")
+    } else if has(JoinsStuck) {
+        no("New nodes are failing to join.")
+    } else if has(NodesNotReady) {
+        no("Nodes have joined, but are not usable.")
+    } else if health == Health::Unhealthy {
+        unknown("Karpenter holds a token that works, but a new pod of it may not get one.")
+    } else if is_starting {
+        no("New nodes cannot join yet: no Karpenter pod is ready.")
+    } else if !can_join(facts, findings) {
+        unknown("No fault was found, but no running Karpenter is known to hold a working token.")
+    } else if MAY_STOP_JOINS.into_iter().any(has) {
+        unknown("Karpenter holds a token that works, but new nodes may still fail to join.")
+    } else {
+        (
+            Answer::Yes,
             "New nodes can join: Karpenter holds a token that works.",
-        ),
-        Health::Unhealthy if token_fault && has(&[Reason::RbacDisabled]) => (
-            No,
-            "New nodes cannot join: Kubernetes RBAC is off in this cluster.",
-        ),
-        Health::Unhealthy if token_fault => (
-            No,
-            "New nodes cannot join: Karpenter has no working token to give them.",
-        ),
-        Health::Unhealthy if has(&[Reason::KarpenterDown]) => {
-            (No, "New nodes cannot join: Karpenter is not running.")
-        }
-        Health::Unhealthy if has(&[Reason::KarpenterTooOld]) => (
-            No,
-            "New nodes cannot join: Karpenter is too old for this Kubernetes version.",
-        ),
-        Health::Unhealthy if has(&[Reason::LaunchFailed]) => (
-            No,
-            "New nodes are failing to join: their VMs cannot be launched.",
-        ),
-        Health::Unhealthy if has(&[Reason::JoinsStuck]) => (No, "New nodes are failing to join."),
-        Health::Unhealthy if has(&[Reason::NodesNotReady]) => {
-            (No, "Nodes have joined, but are not usable.")
-        }
-        Health::Unhealthy => (
-            Unknown,
-            "Karpenter holds a token that works, but a new pod of it may not get one.",
-        ),
+        )
     }
 }
 
 /// The finding to act on first: the cause, where the first finding is a symptom.
 fn lead(findings: &[Finding]) -> Option<&Finding> {
     let first = findings.first()?;
-    let of = |reasons: &[Reason]| {
-        reasons
-            .iter()
-            .find_map(|&reason| findings.iter().find(|finding| finding.reason == reason))
-    };
+    let find = |reason: &Reason| findings.iter().find(|finding| finding.reason == *reason);
+    let of = |reasons: &[Reason]| reasons.iter().find_map(find);
+    let has_command = |finding: &&Finding| finding.command.is_some();
+    let obstacle = of(&[Paused, RestartBlocked, SecretContested]).filter(has_command);
     let cause = match first.reason {
-        Reason::TokenRejected | Reason::NoUsableToken => {
-            of(&[Reason::RbacDisabled]).or_else(|| {
-                let obstacle = of(&[
-                    Reason::Paused,
-                    Reason::RestartBlocked,
-                    Reason::SecretContested,
-                ]);
-                // Without a command of its own, it points to the finding that has one.
-                let pointed_to = if first.command.is_none() {
-                    of(&[Reason::NotWired, Reason::KarpenterStale])
-                } else {
-                    None
-                };
-                obstacle
-                    .filter(|obstacle| obstacle.command.is_some())
-                    .or(pointed_to)
-            })
-        }
-        Reason::LaunchFailed => of(&[Reason::IpBasedBackendPool]),
-        Reason::JoinsStuck => of(&[
-            Reason::CsrNotApproved,
-            Reason::KarpenterMisconfigured,
-            Reason::EndpointMismatch,
-        ]),
-        Reason::NodesNotReady => of(&[Reason::KarpenterMisconfigured, Reason::UnsupportedNetwork]),
+        TokenRejected | NoUsableToken => match of(&[RbacDisabled]).or(obstacle) {
+            // Without a command of its own, it points to the finding that has one.
+            None if first.command.is_none() => of(&[NotWired, KarpenterStale]),
+            cause => cause,
+        },
+        LaunchFailed => of(&[IpBasedBackendPool]),
+        JoinsStuck => of(&[CsrNotApproved, KarpenterMisconfigured, EndpointMismatch]),
+        NodesNotReady => of(&[KarpenterMisconfigured, UnsupportedNetwork]),
         reason if reason.severity() == Severity::Error || MAY_STOP_JOINS.contains(&reason) => None,
         // Of mere warnings, one that a command clears comes first.
         _ => findings
             .iter()
-            .find(|finding| finding.command.is_some() || finding.reason == Reason::NotWired),
+            .find(|it| has_command(it) || it.reason == NotWired),
     };
     cause.or(Some(first))
 }
@@ -226,7 +182,7 @@ fn lead(findings: &[Finding]) -> Option<&Finding> {
 pub fn next_command(facts: &Assessment, findings: &[Finding]) -> Option<String> {
     let lead = lead(findings)?;
     // The Secret comes before the wiring.
-    if lead.reason == Reason::NotWired && !facts.published_works() {
+    if lead.reason == NotWired && !facts.published_works() {
         return Some(facts.settings.sync());
     }
     lead.command.clone()

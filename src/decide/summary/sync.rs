@@ -3,13 +3,13 @@
 //! They wait for what will come by itself and soon, such as a pod that they have evicted. They do not wait for
 //! what needs a person, and `sync` does not wait for a quiet moment.
 
-use super::Health;
+use super::{Health, has};
 use crate::decide::plan::TokenOutlook;
 use crate::decide::plan::choose::is_wanted;
-use crate::decide::plan::restart::{Obstacle, Wait};
-use crate::decide::{Assessment, Finding, Plan, Reason, Verdict};
+use crate::decide::plan::restart::{Moment, Obstacle, Wait};
+use crate::decide::{AssessedPod, Assessment, Finding, Plan, Reason, Verdict};
 use crate::model::time::{MINUTE, relative};
-use crate::model::{Failure, FailureKind, Source, TokenSecret, Wiring, WriteKey};
+use crate::model::{Failure, FailureKind, Source, Wiring, WriteKey};
 
 /// What a command has seen in its earlier passes.
 #[derive(Default)]
@@ -23,10 +23,8 @@ pub struct SyncProgress {
 impl SyncProgress {
     pub fn note(&mut self, facts: &Assessment, plan: &Plan) {
         // A budget refuses while a pod is starting, and that passes.
-        let starting = facts
-            .pods
-            .iter()
-            .any(|pod| !pod.ready && facts.now - pod.created < MINUTE);
+        let is_starting = |pod: &AssessedPod| !pod.ready && facts.now - pod.created < MINUTE;
+        let starting = facts.pods.iter().any(is_starting);
         self.restarting |= starting && plan.wait == Some(Wait::Refused);
         self.was_ready |= facts.pods.iter().any(|pod| pod.ready);
     }
@@ -38,20 +36,10 @@ impl SyncProgress {
         plan: &Plan,
         findings: &[Finding],
     ) -> Option<String> {
-        let failed_writes = facts
-            .memory
-            .failed_writes
-            .values()
-            .map(|failed| &failed.answer);
-        let may_pass =
-            |failure: &&Failure| !failure.is_denial() && failure.kind != FailureKind::NotFound;
-        if let Some(failure) = facts
-            .snapshot
-            .failures()
-            .take(1)
-            .chain(failed_writes)
-            .find(may_pass)
-        {
+        let failed_writes = facts.memory.failed_writes.values().map(|it| &it.answer);
+        let mut failures = facts.snapshot.failures().take(1).chain(failed_writes);
+        let may_pass = |it: &&Failure| !it.is_denial() && it.kind != FailureKind::NotFound;
+        if let Some(failure) = failures.find(may_pass) {
             return Some(format!("the API server: {failure}"));
         }
         // Steps are left by a dry run, and by a pass that has reached its limit.
@@ -77,20 +65,17 @@ impl SyncProgress {
         let rotating = facts.settings.mode.is_rotate() && has_wanted_token(facts);
         let Some(wait) = &plan.wait else {
             // One that was ready a moment ago may be unschedulable for a moment.
-            let is_down = !self.was_ready
-                && findings
-                    .iter()
-                    .any(|finding| finding.reason == Reason::KarpenterDown);
+            let is_down = !self.was_ready && has(findings, Reason::KarpenterDown);
             let expected = self.restarting || (rotating && self.was_ready);
             return (expected && !is_down && !facts.karpenter_ready())
                 .then(|| "Karpenter to be ready".to_owned());
         };
         let waits = match wait {
-            Wait::Settling { .. } => true,
+            Wait::Settling(_) => true,
             Wait::Terminating
-            | Wait::Rollout { .. }
+            | Wait::Moment(Moment::Rollout, _)
             | Wait::Refused
-            | Wait::Unsafe(Obstacle::UnreadyPeer { .. } | Obstacle::MissingPeer) => {
+            | Wait::Unsafe(Obstacle::UnreadyPeer(_) | Obstacle::MissingPeer) => {
                 self.restarting || rotating
             }
             _ => rotating,
@@ -101,10 +86,8 @@ impl SyncProgress {
 
 /// The Secret holds a proven token that is good enough for this command.
 fn has_wanted_token(facts: &Assessment) -> bool {
-    facts.published_works()
-        && facts
-            .published_secret()
-            .is_some_and(|secret| is_wanted(&facts.settings.mode, secret))
+    let is_wanted = |secret| is_wanted(&facts.settings.mode, secret);
+    facts.published_works() && facts.published_secret().is_some_and(is_wanted)
 }
 
 /// What a command says at its end.
@@ -131,13 +114,11 @@ impl SyncOutcome {
             Err(undone) => (Health::Unhealthy, format!("Not done: {undone}.")),
         };
         let timeout = waiting.map(|waiting| format!("--timeout ended the wait for {waiting}."));
+        let notes = itertools::chain(timeout, expiry_note(facts, plan, findings)).collect();
         Self {
             health,
             headline,
-            notes: timeout
-                .into_iter()
-                .chain(expiry_note(facts, plan, findings))
-                .collect(),
+            notes,
         }
     }
 
@@ -174,13 +155,10 @@ fn achievement(facts: &Assessment, waiting: Option<&str>) -> Result<String, Stri
     }
     let reached = facts.snapshot.is_complete() && !facts.has_drift() && waiting.is_none();
     if facts.settings.mode.is_rotate() {
-        let revokes = facts
-            .published_secret()
-            .and_then(TokenSecret::origin)
-            .map_or(&[][..], |origin| &origin.revokes);
+        let is_revoked = |id| facts.published_secret().is_some_and(|new| new.revokes(id));
         if facts
             .tokens()
-            .any(|secret| revokes.contains(&secret.id) && !secret.is_terminating())
+            .any(|it| is_revoked(&it.id) && !it.is_terminating())
         {
             return Err(format!("{holds}, but the older tokens are not all deleted"));
         }
@@ -188,11 +166,8 @@ fn achievement(facts: &Assessment, waiting: Option<&str>) -> Result<String, Stri
             return Err(format!("{holds}, but Karpenter does not hold it yet"));
         }
     }
-    let runs = facts
-        .pods
-        .iter()
-        .any(|pod| pod.is_serving() && pod.spec.wiring == Wiring::Wired);
-    Ok(if reached && runs {
+    let runs_wired = |pod: &AssessedPod| pod.is_serving() && pod.spec.wiring == Wiring::Wired;
+    Ok(if reached && facts.pods.iter().any(runs_wired) {
         format!("{holds}, and Karpenter has it")
     } else {
         holds
@@ -203,23 +178,17 @@ fn achievement(facts: &Assessment, waiting: Option<&str>) -> Result<String, Stri
 fn expiry_note(facts: &Assessment, plan: &Plan, findings: &[Finding]) -> Option<String> {
     let expires = relative(facts.published_own()?.expires?, facts.now);
     if !facts.published_works() {
-        None
-    } else if plan.token == TokenOutlook::Stuck && facts.settings.shared.source == Source::Aks {
-        Some(format!(
-            "That is still joinkeeper's own token, because AKS has none that works. It expires {expires}; run this again before then."
-        ))
-    } else if findings
-        .iter()
-        .any(|finding| finding.reason == Reason::NoOperator)
-    {
-        None
-    } else if facts.background.diagnostics.operator_runs == Some(true) {
-        Some(format!(
-            "It expires {expires}, and the operator replaces it before then."
-        ))
-    } else {
-        Some(format!(
-            "It expires {expires}. Only `joinkeeper run`, or a regular `sync`, replaces it in time."
-        ))
+        return None;
     }
+    let is_left = plan.token == TokenOutlook::Stuck && facts.settings.shared.source == Source::Aks;
+    Some(match facts.diagnostics.operator_runs {
+        _ if is_left => format!(
+            "That is still joinkeeper's own token, because AKS has none that works. It expires {expires}; run this again before then."
+        ),
+        _ if has(findings, Reason::NoOperator) => return None,
+        Some(true) => format!("It expires {expires}, and the operator replaces it before then."),
+        _ => format!(
+            "It expires {expires}. Only `joinkeeper run`, or a regular `sync`, replaces it in time."
+        ),
+    })
 }

@@ -1,98 +1,68 @@
 //! A write in words, for logs, Events and dry runs.
 
 use crate::decide::Assessment;
-use crate::model::Write;
 use crate::model::time::brief;
+use crate::model::{Pod, Write};
 
+/// A write as a verb and its object, such as "evict" and "pod a, so that ...".
 pub struct Description {
     /// The Event's reason, which is a public interface.
     pub reason: &'static str,
     pub verb: &'static str,
-    /// The verb's past tense.
-    pub done: &'static str,
     pub object: String,
 }
 
 impl Description {
     /// Bookkeeping has none.
     pub fn of(facts: &Assessment, write: &Write) -> Option<Self> {
-        let target = facts.settings.target();
-        let (reason, verb, done, object) = match write {
+        let (reason, verb) = match write {
             Write::RecordStalePods(_) | Write::UpdateState(_) => return None,
-            Write::Mint { origin, .. } => {
-                let id = &facts.memory.minted.as_ref()?.id;
-                (
-                    "TokenMinted",
-                    "mint",
-                    "minted",
-                    format!("own token {id} for Secret {target} ({})", origin.trigger),
-                )
-            }
-            Write::Publish { token, state } => {
-                let trigger = state.publication.as_ref()?.trigger?;
-                let why = if facts.ownership.overwritten {
-                    "repair"
-                } else {
-                    trigger.into()
-                };
-                (
-                    "TokenPublished",
-                    "publish",
-                    "published",
-                    format!("token {} in Secret {target} ({why})", token.id()),
-                )
-            }
-            Write::Evict(pod) => (
-                "PodEvicted",
-                "evict",
-                "evicted",
-                format!(
-                    "pod {}, so that Karpenter reads the published token",
-                    pod.name
-                ),
-            ),
-            Write::DeletePod(pod) => (
-                "PodDeleted",
-                "delete",
-                "deleted",
-                format!(
-                    "pod {}: its token is dead, and its eviction was refused",
-                    pod.name
-                ),
-            ),
-            Write::Renew { token, .. } => (
-                "TokenRenewed",
-                "renew",
-                "renewed",
-                format!("token {}, because Karpenter may still need it", token.id),
-            ),
-            Write::Retire { token, .. } => {
-                let overlap = brief(facts.settings.shared.overlap);
-                (
-                    "TokenRetired",
-                    "retire",
-                    "retired",
-                    format!("token {}, which expires within {overlap}", token.id),
-                )
-            }
-            Write::Revoke(token) => (
-                "TokenRevoked",
-                "revoke",
-                "revoked",
-                format!("token {}", token.id),
-            ),
-            Write::DeleteExpired(token) => (
-                "TokenDeleted",
-                "delete",
-                "deleted",
-                format!("expired token {}", token.id),
-            ),
+            Write::Mint { .. } => ("TokenMinted", "mint"),
+            Write::Publish { .. } => ("TokenPublished", "publish"),
+            Write::Evict(_) => ("PodEvicted", "evict"),
+            Write::DeletePod(_) => ("PodDeleted", "delete"),
+            Write::Renew(..) => ("TokenRenewed", "renew"),
+            Write::Retire(..) => ("TokenRetired", "retire"),
+            Write::Revoke(_) => ("TokenRevoked", "revoke"),
+            Write::DeleteExpired(_) => ("TokenDeleted", "delete"),
         };
         Some(Self {
             reason,
             verb,
-            done,
-            object,
+            object: object(facts, write)?,
         })
     }
+
+    /// In the past tense. All the verbs are regular.
+    pub fn done(&self) -> String {
+        format!("{}ed {}", self.verb.trim_end_matches('e'), self.object)
+    }
+}
+
+fn object(facts: &Assessment, write: &Write) -> Option<String> {
+    let (target, overlap) = (facts.settings.target(), facts.settings.shared.overlap);
+    Some(match write {
+        Write::RecordStalePods(_) | Write::UpdateState(_) => return None,
+        Write::Mint { origin, .. } => {
+            let id = &facts.memory.minted.as_ref()?.id;
+            format!("own token {id} for Secret {target} ({})", origin.trigger)
+        }
+        Write::Publish { token, .. } if facts.ownership.overwritten => {
+            format!("token {} in Secret {target} (repair)", token.id())
+        }
+        Write::Publish { token, state } => {
+            let trigger = state.publication.as_ref()?.trigger?;
+            format!("token {} in Secret {target} ({trigger})", token.id())
+        }
+        Write::Evict(Pod { name, .. }) => {
+            format!("pod {name}, so that Karpenter reads the published token")
+        }
+        Write::DeletePod(Pod { name, .. }) => {
+            format!("pod {name}: its token is dead, and its eviction was refused")
+        }
+        Write::Renew(it, _) => format!("token {}, because Karpenter may still need it", it.id),
+        Write::Retire(it, _) => format!("token {}, which expires within {}", it.id, brief(overlap)),
+        Write::Revoke(it) => format!("token {}", it.id),
+        Write::DeleteExpired(it) => format!("expired token {}", it.id),
+    })
 }

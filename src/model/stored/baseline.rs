@@ -12,11 +12,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
-use strum::VariantArray;
 
-use crate::model::time::{DAY, HOUR, Span, Time, within};
+use crate::model::text::prefixed;
+use crate::model::time::{DAY, HOUR, Span, Time, happened_within, keep_latest, within};
 use crate::model::{Activity, AgentPool, EventKind, MOST_POOLS, ManagedCluster, PoolNode, Power};
 
 const MOST_IMAGES: usize = 4;
@@ -82,6 +83,16 @@ struct Sighting {
     by_arm: bool,
 }
 
+impl Sighting {
+    fn by_arm(at: Time) -> Self {
+        Self { at, by_arm: true }
+    }
+
+    fn by_nodes(at: Time) -> Self {
+        Self { at, by_arm: false }
+    }
+}
+
 /// A rotation that an event asked for. It is done once another token is published.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Pending {
@@ -108,11 +119,8 @@ impl Baseline {
         }
         let mut baseline = known.unwrap_or_default();
         // Another copy may have stored a later reply than the one that this copy has.
-        if let Some(arm) = seen.arm.filter(|arm| {
-            baseline
-                .arm_at
-                .is_none_or(|at| at <= arm.asked_at || at - now > HOUR)
-        }) {
+        let stored_at = baseline.arm_at.filter(|&at| at - now <= HOUR);
+        if let Some(arm) = seen.arm.filter(|arm| stored_at <= Some(arm.asked_at)) {
             let before = baseline.clone();
             baseline.see_arm(arm, now);
             if baseline != before {
@@ -125,75 +133,55 @@ impl Baseline {
         }
         Some(baseline)
     }
+
+    /// The number of the latest event.
     pub fn sequence(&self) -> u32 {
         self.events.last().map_or(0, |event| event.sequence)
     }
 
     pub fn events_after(&self, sequence: u32) -> impl Iterator<Item = &ClusterEvent> {
-        self.events
-            .iter()
-            .filter(move |event| event.sequence > sequence)
+        self.events.iter().filter(move |it| it.sequence > sequence)
     }
 
-    pub fn last_of_each_kind(&self) -> impl Iterator<Item = &ClusterEvent> {
-        EventKind::VARIANTS
-            .iter()
-            .filter_map(|&kind| self.last(kind))
-    }
-
-    fn last(&self, kind: EventKind) -> Option<&ClusterEvent> {
+    pub(super) fn last(&self, kind: EventKind) -> Option<&ClusterEvent> {
         self.events.iter().rfind(|event| event.kind == kind)
     }
 
     /// AKS upgrades pools in turn, so the upgrades of one day share a rotation.
     pub fn ask_for_rotation(&mut self, kind: EventKind, token: &str, now: Time) {
         if kind == EventKind::NodeImageUpgrade {
-            if self
-                .upgrade_rotated_at
-                .is_some_and(|at| within(DAY, at, now))
-            {
+            if happened_within(DAY, self.upgrade_rotated_at, now) {
                 return;
             }
             self.upgrade_rotated_at = Some(now);
         }
-        self.pending = Some(Pending {
-            kind,
-            token: token.to_owned(),
-        });
+        let token = token.to_owned();
+        self.pending = Some(Pending { kind, token });
     }
 
     /// The event, if any, that asks for this token to be replaced.
     pub fn pending_for(&self, token: &str) -> Option<EventKind> {
-        self.pending
-            .as_ref()
-            .filter(|pending| pending.token == token)
-            .map(|pending| pending.kind)
+        let pending = self.pending.as_ref()?;
+        (pending.token == token).then_some(pending.kind)
     }
 
     /// Counts an upgrade for each known pool with a new image, and says whether there was one.
     fn see_images(&mut self, nodes: &BTreeMap<String, PoolNode>, now: Time) -> bool {
         let mut images: BTreeMap<&str, BTreeMap<&str, Time>> = BTreeMap::new();
         for node in nodes.values() {
-            let newest = images
-                .entry(&node.pool)
-                .or_default()
-                .entry(&node.image)
-                .or_insert(node.created);
-            *newest = node.created.max(*newest);
+            let of_pool = images.entry(&node.pool).or_default();
+            keep_latest(of_pool, &node.image, node.created);
         }
         let mut new_image = false;
         for (&name, images_here) in &images {
             if !self.pools.contains_key(name) && !self.make_room(|pool| images.contains_key(pool)) {
                 continue;
             }
-            let mut newest: Vec<_> = images_here.iter().collect();
-            newest.sort_by_key(|&(_, &created)| Reverse(created));
-            let present: Vec<&str> = newest
-                .iter()
-                .take(MOST_IMAGES - 1)
-                .rev()
-                .map(|&(&image, _)| image)
-                .collect();
+            let newest_first = images_here
+                .keys()
+                .copied()
+                .sorted_by_key(|image| Reverse(images_here[image]));
+            let present = newest_first.take(MOST_IMAGES - 1).rev().collect_vec();
             let pool = self.pools.entry(name.to_owned()).or_default();
             let before = pool.images.last().cloned();
             if let (Some(before), Some(after)) = (before, pool.learn(&present)) {
@@ -212,9 +200,7 @@ impl Baseline {
         new_image: bool,
         now: Time,
     ) {
-        let lingering = self
-            .lingering_since
-            .is_some_and(|since| within(LINGER, since, now));
+        let lingering = happened_within(LINGER, self.lingering_since, now);
         let may_be_start = (first_node_check || lingering) && !new_image;
         if may_be_start && let Some(newest) = self.newest_node {
             let known = nodes
@@ -222,14 +208,10 @@ impl Baseline {
                 .filter(|(uid, node)| node.created < newest || self.witnesses.contains(uid))
                 .count();
             // An upgrade moves joinkeeper from node to node, which looks like lingering.
-            let upgrading = self
-                .last(EventKind::NodeImageUpgrade)
-                .is_some_and(|event| within(HOUR, event.at, now));
+            let upgraded_at = self.last(EventKind::NodeImageUpgrade).map(|event| event.at);
+            let upgrading = happened_within(HOUR, upgraded_at, now);
             if known == 0 {
-                self.started(Sighting {
-                    at: now,
-                    by_arm: false,
-                });
+                self.started(Sighting::by_nodes(now));
             } else if lingering {
                 return;
             } else if known < nodes.len() && self.lingering_since.is_none() && !upgrading {
@@ -247,16 +229,14 @@ impl Baseline {
         let newest = nodes
             .values()
             .map(|node| node.created)
-            .max()
-            .max(believable);
+            .chain(believable)
+            .max();
         if std::mem::replace(&mut self.newest_node, newest) != newest {
             self.witnesses.clear();
         }
-        for (uid, _) in nodes
-            .iter()
-            .filter(|(_, node)| Some(node.created) == newest)
-        {
-            if self.witnesses.len() < MOST_WITNESSES && !self.witnesses.contains(uid) {
+        for (uid, node) in nodes {
+            let is_witness = Some(node.created) == newest && !self.witnesses.contains(uid);
+            if is_witness && self.witnesses.len() < MOST_WITNESSES {
                 self.witnesses.push(uid.clone());
             }
         }
@@ -269,10 +249,7 @@ impl Baseline {
             Power::Stopped | Power::Starting => self.down = true,
             Power::Running if self.down => {
                 self.down = false;
-                self.started(Sighting {
-                    at: now,
-                    by_arm: true,
-                });
+                self.started(Sighting::by_arm(now));
             }
             Power::Running | Power::Other => {}
         }
@@ -290,36 +267,19 @@ impl Baseline {
         let new = seen.image.as_deref().and_then(|image| pool.learn(&[image]));
         let changed_to = if pool.in_arm { new } else { None };
         pool.in_arm |= seen.image.is_some();
-        let caught_up = seen
-            .image
-            .as_deref()
-            .zip(pool.images.last())
-            .is_some_and(|(image, last)| same_image(last, image));
+        let both = seen.image.as_deref().zip(pool.images.last());
+        let caught_up = both.is_some_and(|(image, last)| same_image(last, image));
 
         if seen.activity == Activity::UpgradingImage {
-            let counted = pool
-                .upgrade
-                .is_some_and(|upgrade| upgrade.by_arm || within(HOUR, upgrade.at, now));
-            pool.upgrade = pool
-                .upgrade
-                .filter(|upgrade| upgrade.by_arm)
-                .or(Some(Sighting {
-                    at: now,
-                    by_arm: true,
-                }));
-            if !counted {
-                let from = before
-                    .as_deref()
-                    .or(seen.image.as_deref())
-                    .unwrap_or("an unknown image");
-                let to = changed_to
-                    .map(|image| format!(" to {image}"))
-                    .unwrap_or_default();
-                self.count(
-                    EventKind::NodeImageUpgrade,
-                    format!("pool {} is being upgraded from {from}{to}", seen.name),
-                    now,
-                );
+            let earlier = pool.upgrade.take();
+            let by_arm = earlier.filter(|upgrade| upgrade.by_arm);
+            pool.upgrade = by_arm.or(Some(Sighting::by_arm(now)));
+            if !earlier.is_some_and(|upgrade| upgrade.by_arm || within(HOUR, upgrade.at, now)) {
+                let from = before.as_deref().or(seen.image.as_deref());
+                let from = from.unwrap_or("an unknown image");
+                let to = prefixed(" to ", changed_to);
+                let message = format!("pool {} is being upgraded from {from}{to}", seen.name);
+                self.count(EventKind::NodeImageUpgrade, message, now);
             }
         } else if let (Some(before), Some(after)) = (before, changed_to) {
             self.image_changed(&seen.name, &before, &after, now);
@@ -332,32 +292,20 @@ impl Baseline {
     }
 
     fn image_changed(&mut self, name: &str, before: &str, after: &str, now: Time) {
-        let Some(pool) = self.pools.get_mut(name) else {
-            return;
-        };
-        if !pool
-            .upgrade
-            .is_some_and(|upgrade| upgrade.by_arm && within(LONGEST_UPGRADE, upgrade.at, now))
+        let is_counted = |it: Sighting| it.by_arm && within(LONGEST_UPGRADE, it.at, now);
+        if let Some(pool) = self.pools.get_mut(name)
+            && !pool.upgrade.is_some_and(is_counted)
         {
-            pool.upgrade = Some(Sighting {
-                at: now,
-                by_arm: false,
-            });
-            self.count(
-                EventKind::NodeImageUpgrade,
-                format!("pool {name} moved from {before} to {after}"),
-                now,
-            );
+            pool.upgrade = Some(Sighting::by_nodes(now));
+            let message = format!("pool {name} moved from {before} to {after}");
+            self.count(EventKind::NodeImageUpgrade, message, now);
         }
     }
 
     fn started(&mut self, sighting: Sighting) {
         let Sighting { at: now, by_arm } = sighting;
-        if self
-            .start
-            .take()
-            .is_some_and(|start| start.by_arm != by_arm && within(SAME_START, start.at, now))
-        {
+        let is_same = |start: Sighting| start.by_arm != by_arm && within(SAME_START, start.at, now);
+        if self.start.take().is_some_and(is_same) {
             return;
         }
         self.start = Some(sighting);
@@ -366,11 +314,8 @@ impl Baseline {
         } else {
             "every pool node is new, on the same image"
         };
-        self.count(
-            EventKind::ClusterStart,
-            format!("the cluster was started: {evidence}"),
-            now,
-        );
+        let message = format!("the cluster was started: {evidence}");
+        self.count(EventKind::ClusterStart, message, now);
     }
 
     fn count(&mut self, kind: EventKind, message: String, at: Time) {
@@ -381,9 +326,8 @@ impl Baseline {
             message,
         });
         while self.events.len() > MOST_EVENTS {
-            let only_of_its_kind = self.events[1..]
-                .iter()
-                .all(|event| event.kind != self.events[0].kind);
+            let oldest = self.events[0].kind;
+            let only_of_its_kind = self.events[1..].iter().all(|event| event.kind != oldest);
             self.events.remove(usize::from(only_of_its_kind));
         }
     }
@@ -410,10 +354,8 @@ impl Pool {
             }
         }
         while self.images.len() > MOST_IMAGES {
-            let unused = self
-                .images
-                .iter()
-                .position(|known| !present.iter().any(|image| same_image(known, image)));
+            let is_unused = |known: &String| !present.iter().any(|image| same_image(known, image));
+            let unused = self.images.iter().position(is_unused);
             self.images.remove(unused.unwrap_or(0));
         }
         new

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::text::clean;
 use crate::model::time::Time;
-use crate::model::{Fingerprint, is_id};
+use crate::model::{Fingerprint, is_id, keep_last};
 
 pub const MOST_CHANGES: usize = 20;
 
@@ -36,7 +36,7 @@ pub struct TokenChange {
 impl Changes {
     pub fn push(&mut self, change: TokenChange) {
         self.tokens.push(change);
-        self.keep_the_last();
+        keep_last(&mut self.tokens, MOST_CHANGES);
     }
 
     /// Each change, newest first, with the one that it replaced.
@@ -46,15 +46,10 @@ impl Changes {
         newest_first.map(move |change| (change, earlier.next()))
     }
 
-    fn keep_the_last(&mut self) {
-        self.tokens
-            .drain(..self.tokens.len().saturating_sub(MOST_CHANGES));
-    }
-
     /// Anyone who may write the Secret may have written this, and it ends up on terminals.
     pub(super) fn cleaned(mut self) -> Self {
         self.tokens.retain(|change| is_id(&change.token.id));
-        self.keep_the_last();
+        keep_last(&mut self.tokens, MOST_CHANGES);
         for change in &mut self.tokens {
             change.cause = clean(&change.cause);
         }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::time::{DAY, HOUR, Time, within};
+use crate::model::keep_last;
+use crate::model::time::{DAY, HOUR, Time, happened_within, within};
 
 /// The most entries in any list of the history, and so the highest `--max-restarts-per-hour`.
 pub const MOST_ENTRIES: usize = 240;
@@ -60,15 +61,12 @@ pub struct Blocked {
 impl History {
     /// Drops what is more than an hour old, and what is past the limit.
     pub fn pruned(mut self, now: Time) -> Self {
-        for times in [
-            &mut self.rounds,
-            &mut self.urgent_rounds,
-            &mut self.overwrites,
-        ] {
+        let (all, urgent) = (&mut self.rounds, &mut self.urgent_rounds);
+        for times in [all, urgent, &mut self.overwrites] {
             times.retain(|&time| within(HOUR, time, now));
             times.sort_unstable();
             times.dedup();
-            times.drain(..times.len().saturating_sub(MOST_ENTRIES));
+            keep_last(times, MOST_ENTRIES);
         }
         self.losses.retain(|_, &mut time| within(HOUR, time, now));
         self.losses = self.losses.into_iter().take(MOST_ENTRIES).collect();
@@ -95,10 +93,10 @@ impl History {
     }
 
     pub fn is_held_off(&self, now: Time) -> bool {
-        self.held_off_at.is_some_and(|at| within(DAY, at, now))
+        happened_within(DAY, self.held_off_at, now)
     }
 
     pub fn in_truce(&self, now: Time) -> bool {
-        self.contested_at.is_some_and(|at| within(DAY, at, now))
+        happened_within(DAY, self.contested_at, now)
     }
 }

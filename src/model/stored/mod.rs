@@ -13,15 +13,16 @@ mod unexpected;
 
 use std::collections::BTreeMap;
 
-pub use baseline::{Baseline, Sightings};
+pub use baseline::{Baseline, ClusterEvent, Sightings};
 pub use changes::{Changes, TokenChange};
 pub use history::{Blocked, History, MOST_ENTRIES};
 pub use publication::{MOST_REPLACED, Publication, StalePods};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use strum::VariantArray;
 pub use unexpected::{MOST_UNEXPECTED, REPORTED_FOR, Unexpected, UnexpectedJoin, Why};
 
-use crate::model::SharedSettings;
 use crate::model::time::Time;
+use crate::model::{EventKind, SharedSettings};
 
 pub const RECORD: &str = "joinkeeper/record";
 pub const HISTORY: &str = "joinkeeper/history";
@@ -55,15 +56,16 @@ impl StoredState {
             publication: decode(get(RECORD)).filter(Publication::is_sound),
             history: decode(get(HISTORY)).unwrap_or_default(),
             baseline: decode(get(BASELINE)),
-            settings: decode::<SharedSettings>(get(SETTINGS))
-                .filter(|shared| shared.validate().is_ok()),
-            changes: decode(get(CHANGES))
-                .map(Changes::cleaned)
-                .unwrap_or_default(),
-            unexpected: decode(get(UNEXPECTED))
-                .map(Unexpected::cleaned)
-                .unwrap_or_default(),
+            settings: decode(get(SETTINGS)).filter(|it: &SharedSettings| it.validate().is_ok()),
+            changes: Changes::cleaned(decode(get(CHANGES)).unwrap_or_default()),
+            unexpected: Unexpected::cleaned(decode(get(UNEXPECTED)).unwrap_or_default()),
         }
+    }
+
+    /// The last upgrade and the last start.
+    pub fn last_events(&self) -> impl Iterator<Item = &ClusterEvent> {
+        let last = |&kind| self.baseline.as_ref()?.last(kind);
+        EventKind::VARIANTS.iter().filter_map(last)
     }
 
     /// Completes the publication. `pods` must have been listed after the value was written.
@@ -93,6 +95,11 @@ impl StoredState {
     }
 }
 
+/// Drops the oldest entries of a stored list, and says how many there were.
+pub fn keep_last<T>(list: &mut Vec<T>, most: usize) -> usize {
+    list.drain(..list.len().saturating_sub(most)).count()
+}
+
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     v: u32,
@@ -105,19 +112,13 @@ fn encode<T: Serialize>(body: &T) -> Option<String> {
 }
 
 fn encode_unless_empty<T: Serialize + Default + PartialEq>(body: &T) -> Option<String> {
-    if *body == T::default() {
-        None
-    } else {
-        encode(body)
-    }
+    (*body != T::default()).then(|| encode(body))?
 }
 
 fn decode<T: DeserializeOwned>(text: &str) -> Option<T> {
     if text.len() > LONGEST_ANNOTATION {
         return None;
     }
-    serde_json::from_str(text)
-        .ok()
-        .filter(|read: &Versioned<T>| read.v == FORMAT)
-        .map(|read| read.body)
+    let read: Versioned<T> = serde_json::from_str(text).ok()?;
+    (read.v == FORMAT).then_some(read.body)
 }

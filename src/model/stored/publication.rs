@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::time::Time;
-use crate::model::{Fingerprint, Trigger, is_id};
+use crate::model::{Fingerprint, Pod, Trigger, is_id};
 
 pub const MOST_REPLACED: usize = 16;
 
@@ -40,10 +40,14 @@ pub struct Publication {
 impl Publication {
     /// The record knows of nothing that happened later. Earlier releases did not store the time of the second write.
     pub fn completed_at(&self) -> Time {
-        self.stale_pods
-            .as_ref()
-            .and_then(|stale| stale.at)
-            .unwrap_or(self.published_at)
+        let listed_at = self.stale_pods.as_ref().and_then(|stale| stale.at);
+        listed_at.unwrap_or(self.published_at)
+    }
+
+    /// The stale pods are listed, and none of them is among these.
+    pub fn has_reached(&self, pods: &[Pod]) -> bool {
+        let are_gone = |stale: &StalePods| !pods.iter().any(|pod| stale.pods.contains(&pod.uid));
+        self.stale_pods.as_ref().is_some_and(are_gone)
     }
 
     pub fn has_replaced(&self, id: &str) -> bool {
@@ -52,12 +56,8 @@ impl Publication {
 
     /// Ids end up in URLs and on terminals.
     pub(super) fn is_sound(&self) -> bool {
-        self.replaced.len() <= MOST_REPLACED
-            && self
-                .replaced
-                .iter()
-                .chain([&self.token])
-                .all(|fingerprint| is_id(&fingerprint.id))
+        let mut named = self.replaced.iter().chain([&self.token]);
+        self.replaced.len() <= MOST_REPLACED && named.all(|token| is_id(&token.id))
     }
 }
 

@@ -7,7 +7,7 @@ mod trigger;
 
 use std::fmt;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
@@ -24,14 +24,14 @@ const SECRET_LENGTH: usize = 16;
 const ALPHABET: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789";
 
 /// A well-formed token. It has no `Display` and no `Serialize`, and `Debug` shows only the id.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Token {
     fingerprint: Fingerprint,
     secret: String,
 }
 
 /// Names one token in public. The checksum tells apart two tokens that were given the same id.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Fingerprint {
     pub id: String,
     check: String,
@@ -62,12 +62,10 @@ impl Token {
     fn new(id: &str, secret: &str) -> Self {
         // 32 bits of a hash: enough to notice a change, and no help in finding 82 random bits.
         let check = checksum(&format!("{id}.{secret}"), 4);
+        let (id, secret) = (id.to_owned(), secret.to_owned());
         Self {
-            fingerprint: Fingerprint {
-                id: id.to_owned(),
-                check,
-            },
-            secret: secret.to_owned(),
+            fingerprint: Fingerprint { id, check },
+            secret,
         }
     }
 
@@ -90,15 +88,10 @@ impl Token {
 
     /// Removes this token from a reply to a request that carried it: a webhook may quote it back.
     pub fn scrub(&self, text: &str) -> String {
-        [
-            BASE64_STANDARD.encode(self.expose()),
-            BASE64_STANDARD.encode(&self.secret),
-            self.secret.clone(),
-        ]
-        .iter()
-        .fold(text.to_owned(), |text, form| {
-            text.replace(form.trim_end_matches('='), REDACTED)
-        })
+        let base64 = |text: &str| BASE64_STANDARD_NO_PAD.encode(text);
+        text.replace(&base64(&self.expose()), REDACTED)
+            .replace(&base64(&self.secret), REDACTED)
+            .replace(&self.secret, REDACTED)
     }
 }
 
@@ -119,9 +112,7 @@ fn is_random_part(text: &str, length: usize) -> bool {
 /// What the API server said when a token was used as a kubelet would use it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ProofAnswer {
-    Accepted {
-        auto_approved: bool,
-    },
+    Accepted(Approval),
     Unauthenticated,
     /// It logs in, but may not request a certificate.
     CsrForbidden,
@@ -129,11 +120,22 @@ pub enum ProofAnswer {
     Failed(Failure),
 }
 
+/// Who approves the certificate requests that are made with a token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Approval {
+    /// The controller manager.
+    Automatic,
+    /// A person or another controller, if anyone.
+    Manual,
+}
+
 /// What stands where a token belongs: in the target Secret, or in Karpenter's spec.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, derive_more::Display)]
 pub enum TokenValue {
+    #[display("token {}", _0.id)]
     Token(Fingerprint),
     /// A placeholder, a typing error or a stray newline. It may be most of a token, so it is not kept.
+    #[display("a malformed token")]
     Malformed,
 }
 
@@ -151,14 +153,9 @@ impl TokenValue {
             Self::Malformed => None,
         }
     }
-}
 
-impl fmt::Display for TokenValue {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Token(fingerprint) => write!(f, "token {}", fingerprint.id),
-            Self::Malformed => f.write_str("a malformed token"),
-        }
+    pub fn id(&self) -> Option<&str> {
+        Some(&self.fingerprint()?.id)
     }
 }
 

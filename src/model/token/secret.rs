@@ -1,7 +1,5 @@
 //! A bootstrap token's Secret, judged by the API server's rules.
 
-use std::fmt;
-
 use chrono::DateTime;
 
 use super::{Fingerprint, Token, Trigger};
@@ -35,7 +33,7 @@ pub enum Owner {
 }
 
 /// Why an own token was minted. It is stored with the token, so that any copy can finish the job.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Origin {
     pub trigger: Trigger,
     /// The id that was published when this one was minted.
@@ -49,33 +47,24 @@ pub struct Origin {
 }
 
 /// Why a token cannot work, whatever the API server may still remember.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Flaw {
+    #[display("it no longer exists in the cluster")]
     Deleted,
+    #[display("the cluster now has another secret under its id")]
     Changed,
+    #[display("it has expired")]
     Expired,
+    #[display("it is being deleted")]
     Terminating,
+    #[display("it is not 6 and 16 lower-case letters or digits, with no space or newline")]
     Malformed,
+    #[display("its usage-bootstrap-authentication is not \"true\"")]
     NotForAuthentication,
+    #[display("its expiration is not an RFC 3339 time")]
     BadExpiration,
+    #[display("an extra group does not start with system:bootstrappers:")]
     BadGroup,
-}
-
-impl fmt::Display for Flaw {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Deleted => "it no longer exists in the cluster",
-            Self::Changed => "the cluster now has another secret under its id",
-            Self::Expired => "it has expired",
-            Self::Terminating => "it is being deleted",
-            Self::Malformed => {
-                "it is not 6 and 16 lower-case letters or digits, with no space or newline"
-            }
-            Self::NotForAuthentication => "its usage-bootstrap-authentication is not \"true\"",
-            Self::BadExpiration => "its expiration is not an RFC 3339 time",
-            Self::BadGroup => "an extra group does not start with system:bootstrappers:",
-        })
-    }
 }
 
 impl TokenSecret {
@@ -87,11 +76,9 @@ impl TokenSecret {
         let text = |key| String::from_utf8_lossy(field(key));
         let expiration = text("expiration");
         let expires = parse_expiration(&expiration);
-        let groups = text("auth-extra-groups");
-        let groups: Vec<_> = if groups.is_empty() {
-            Vec::new()
-        } else {
-            groups.split(',').map(str::to_owned).collect()
+        let groups = match &*text("auth-extra-groups") {
+            "" => Vec::new(),
+            groups => groups.split(',').map(str::to_owned).collect(),
         };
         let token = match Token::parse(&[field("token-id"), field("token-secret")].join(&b'.')) {
             Some(token) if token.id() != id => Err(Flaw::Malformed),
@@ -125,6 +112,19 @@ impl TokenSecret {
         self.origin().is_some()
     }
 
+    pub fn is_retired(&self) -> bool {
+        self.origin().is_some_and(|origin| origin.retired)
+    }
+
+    pub fn is_renewed(&self) -> bool {
+        self.origin().is_some_and(|origin| origin.renewed)
+    }
+
+    /// Whether it was minted to revoke that token.
+    pub fn revokes(&self, id: &String) -> bool {
+        self.origin().is_some_and(|it| it.revokes.contains(id))
+    }
+
     pub fn fingerprint(&self) -> Option<&Fingerprint> {
         self.token.as_ref().ok().map(Token::fingerprint)
     }
@@ -135,14 +135,13 @@ impl TokenSecret {
 
     /// An own token that works as far as its Secret shows, and is not retired.
     pub fn is_live_own(&self, now: Time) -> bool {
-        self.origin().is_some_and(|origin| !origin.retired) && self.usable(now).is_ok()
+        self.is_own() && !self.is_retired() && self.usable(now).is_ok()
     }
 
     /// The last quarter of its life, when a rotation that was due midway has plainly not happened.
     pub fn expiring_from(&self, shared: &SharedSettings) -> Option<Time> {
         let expires = self.expires?;
-        let renewed = self.origin().is_some_and(|origin| origin.renewed);
-        let life = if renewed {
+        let life = if self.is_renewed() {
             shared.token_ttl
         } else {
             expires - self.created
@@ -153,11 +152,7 @@ impl TokenSecret {
     /// When an own token is to be replaced. Midway leaves half its life to notice a failure.
     pub fn due(&self) -> Time {
         match self.expires {
-            Some(expires)
-                if self
-                    .origin()
-                    .is_some_and(|origin| !origin.retired && !origin.renewed) =>
-            {
+            Some(expires) if self.is_own() && !self.is_retired() && !self.is_renewed() => {
                 after(self.created, (expires - self.created) / 2)
             }
             _ => self.created,
@@ -167,9 +162,7 @@ impl TokenSecret {
 
 /// Go's RFC 3339 is stricter than chrono's, which allows a space, lower case and leap seconds.
 fn parse_expiration(text: &str) -> Option<Time> {
-    let strict = text
-        .bytes()
-        .all(|byte| byte.is_ascii_digit() || b"-:.+TZ".contains(&byte));
+    let strict = text.chars().all(|c| "0123456789-:.+TZ".contains(c));
     let time = DateTime::parse_from_rfc3339(text).ok()?;
     (strict && time.timestamp_subsec_nanos() < 1_000_000_000).then(|| time.to_utc())
 }
@@ -177,13 +170,8 @@ fn parse_expiration(text: &str) -> Option<Time> {
 /// Whether a bootstrap token may carry this extra group.
 pub fn is_group(group: &str) -> bool {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    group
-        .strip_prefix("system:bootstrappers:")
-        .is_some_and(|rest| {
-            rest.len() <= 256
-                && rest.ends_with(plain)
-                && rest.chars().all(|c| plain(c) || c == ':' || c == '-')
-        })
+    let rest = group.strip_prefix("system:bootstrappers:").unwrap_or("");
+    rest.len() <= 256 && rest.ends_with(plain) && rest.chars().all(|c| plain(c) || ":-".contains(c))
 }
 
 #[cfg(test)]

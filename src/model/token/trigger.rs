@@ -7,6 +7,7 @@ use strum::{Display, EnumString, IntoStaticStr, VariantArray};
     Clone,
     Copy,
     Debug,
+    Default,
     PartialEq,
     Eq,
     Serialize,
@@ -20,7 +21,8 @@ use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 #[strum(serialize_all = "snake_case")]
 pub enum Trigger {
     Initial,
-    /// The token was midway through its life.
+    /// The token was midway through its life. This also stands in for a trigger that cannot be read.
+    #[default]
     Scheduled,
     Dead,
     /// Another `--source`, or a better token from AKS.

@@ -8,16 +8,16 @@ use crate::decide::scene;
 use crate::decide::scene::{START, failure};
 use crate::model::time::Time;
 use crate::model::{
-    ApiResult, Background, ClaimPhase, Deployment, Doubt, Failure, FailureKind, Flaw, Inquiry,
-    JoinRequest, JoinStage, Joins, Pod, PoolNode, ProofAnswer, SharedSettings, Snapshot, Target,
-    Token, TokenSecret, TokenValue, Trouble, Write,
+    ApiResult, Approval, Background, ClaimPhase, Deployment, Doubt, Failure, FailureKind, Flaw,
+    Inquiry, JoinRequest, JoinStage, Joins, Pod, PoolNode, ProofAnswer, Snapshot, Target, Token,
+    TokenSecret, TokenValue, Tokens, Trouble, Write,
 };
 
 #[derive(Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a fault of its own")]
 pub struct Model {
     pub now: Time,
-    pub tokens: BTreeMap<String, TokenSecret>,
+    pub tokens: Tokens,
     pub target: Option<Target>,
     /// Each with what it read when it started, if it has.
     pub pods: Vec<(Pod, Option<TokenValue>)>,
@@ -32,7 +32,7 @@ pub struct Model {
     pub pods_fail: bool,
     /// The ids of tokens that a finalizer keeps from going.
     pub finalizers: BTreeSet<String>,
-    backup: Option<(Target, BTreeMap<String, TokenSecret>)>,
+    backup: Option<(Target, Tokens)>,
     /// The pods that held something else when a backup was restored.
     misled: BTreeSet<String>,
     /// Until then the API server refuses valid tokens.
@@ -292,9 +292,7 @@ impl Model {
         if self.now < self.refuses_until {
             ProofAnswer::Unauthenticated
         } else {
-            ProofAnswer::Accepted {
-                auto_approved: true,
-            }
+            ProofAnswer::Accepted(Approval::Automatic)
         }
     }
 
@@ -303,15 +301,15 @@ impl Model {
         let target_unchanged = seen.map(|target| &target.version)
             == self.target.as_ref().map(|target| &target.version);
         let token = match write {
-            Write::Renew { token, .. }
-            | Write::Retire { token, .. }
+            Write::Renew(token, _)
+            | Write::Retire(token, _)
             | Write::Revoke(token)
             | Write::DeleteExpired(token) => Some(token),
             _ => None,
         };
         let conditions_hold = match write {
             Write::Mint { .. } => self.ever_minted.insert(minted.id().to_owned()),
-            Write::Renew { .. } | Write::Revoke(_) | Write::DeleteExpired(_) => true,
+            Write::Renew(..) | Write::Revoke(_) | Write::DeleteExpired(_) => true,
             Write::Evict(_) if target_unchanged && self.budget_blocks => {
                 return Err(failure(FailureKind::Refused));
             }
@@ -339,7 +337,12 @@ impl Model {
         }
 
         let mut after = self.snapshot();
-        write.apply(&mut after, minted, &SharedSettings::default(), self.now);
+        write.apply(
+            &mut after,
+            minted,
+            &crate::decide::scene::settings(),
+            self.now,
+        );
         match (write, token) {
             (Write::Revoke(token) | Write::DeleteExpired(token), _) => self.delete_token(&token.id),
             (_, Some(token)) => {

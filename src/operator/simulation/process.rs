@@ -3,7 +3,7 @@
 //! The world moves on during those pauses. Dropping the process there is a kill.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
@@ -18,7 +18,7 @@ use crate::decide::scene::failure;
 use crate::model::time::Time;
 use crate::model::{
     ApiResult, Background, FailureKind, Host, Inventory, ListMode, Mode, Pod, PoolNode,
-    ProofAnswer, Settings, Snapshot, Target, Token, TokenSecret, Write,
+    ProofAnswer, Settings, Snapshot, Target, Token, TokenReads, Tokens, Write,
 };
 use crate::operator::cluster::Cluster;
 use crate::operator::pass::{Reconciler, Start};
@@ -114,7 +114,7 @@ async fn pause() {
     .await;
 }
 
-fn unconfirmed(mut tokens: BTreeMap<String, TokenSecret>) -> BTreeMap<String, TokenSecret> {
+fn unconfirmed(mut tokens: Tokens) -> Tokens {
     for secret in tokens.values_mut() {
         secret.confirmed = false;
     }
@@ -153,7 +153,7 @@ impl Cluster for Rc<Connection> {
         Token::mint(&mut *self.rng.borrow_mut())
     }
 
-    async fn observe(&self, _: &Settings, mode: ListMode, expected: Vec<String>) -> Snapshot {
+    async fn observe(&self, _: &Settings, mode: ListMode, expected: BTreeSet<String>) -> Snapshot {
         self.in_pass.set(true);
         let mut seen = self.model.borrow().snapshot();
         if mode == ListMode::Cached {
@@ -173,18 +173,14 @@ impl Cluster for Rc<Connection> {
         seen
     }
 
-    async fn cached_tokens(&self, _: &Settings) -> ApiResult<BTreeMap<String, TokenSecret>> {
+    async fn cached_tokens(&self, _: &Settings) -> ApiResult<Tokens> {
         self.in_pass.set(true);
         let tokens = self.maybe_fail().and(self.model.borrow().snapshot().tokens);
         self.witness.borrow_mut().saw_only_tokens(tokens.is_ok());
         tokens.map(unconfirmed)
     }
 
-    async fn tokens_by_id(
-        &self,
-        _: &Settings,
-        ids: &BTreeSet<String>,
-    ) -> ApiResult<BTreeMap<String, Option<TokenSecret>>> {
+    async fn tokens_by_id(&self, _: &Settings, ids: &BTreeSet<String>) -> TokenReads {
         Ok(self.model.borrow().tokens_by_id(ids))
     }
 

@@ -45,7 +45,7 @@ impl Witness {
         self.accepted.remove(token);
         let refused_since = self.refused.remove(token).unwrap_or(now);
         match answer {
-            ProofAnswer::Accepted { .. } => drop(self.accepted.insert(token.clone())),
+            ProofAnswer::Accepted(_) => drop(self.accepted.insert(token.clone())),
             ProofAnswer::Unauthenticated => drop(self.refused.insert(token.clone(), refused_since)),
             _ => {}
         }
@@ -97,7 +97,7 @@ pub fn of_a_decision(write: &Write, settings: &Settings, witness: &Witness, mode
                 "promise 4: minted for a token that works"
             );
         }
-        Write::Evict(_) | Write::DeletePod(_) | Write::Retire { .. } => {
+        Write::Evict(_) | Write::DeletePod(_) | Write::Retire(..) => {
             assert!(
                 witness.read_pods && published_is_good,
                 "promise 4: {write:?} with no working token to go to"
@@ -141,7 +141,7 @@ pub fn of_a_change(write: &Write, secret: &TokenSecret, model: &Model) {
         .origin()
         .expect("promise 6: changed a token that is not its own");
     match write {
-        Write::Renew { expires, .. } => {
+        Write::Renew(_, expires) => {
             assert!(
                 !origin.retired && secret.token.is_ok(),
                 "promise 8: renewed a token that was done with"
@@ -151,7 +151,7 @@ pub fn of_a_change(write: &Write, secret: &TokenSecret, model: &Model) {
                 "renewed past the limit"
             );
         }
-        Write::Retire { expires, .. } if Some(*expires) != secret.expires => {
+        Write::Retire(_, expires) if Some(*expires) != secret.expires => {
             let held = model.pods.iter().any(|(_, held)| {
                 held.as_ref().and_then(TokenValue::fingerprint) == secret.fingerprint()
             });

@@ -2,11 +2,13 @@
 
 use std::cmp::Reverse;
 
+use itertools::Itertools;
+
 use super::{Choice, MOST_CANDIDATES, expires_soon, reason_to_change};
 use crate::decide::memory::Proof;
 use crate::decide::{Assessment, Verdict};
 use crate::model::time::{Span, Time, after};
-use crate::model::{Owner, Token, TokenSecret};
+use crate::model::{Approval, Owner, Token, TokenSecret};
 
 /// How long the best token may keep a worse one waiting. A lagging server catches up within this.
 const GRACE: Span = Span::seconds(2);
@@ -39,19 +41,17 @@ pub fn choose<'a>(facts: &Assessment<'a>) -> Choice<'a> {
         let proof = facts.memory.proof_of(secret);
         match facts.verdict_of_secret(secret) {
             Verdict::Untried(token) => return Choice::Prove(token),
-            Verdict::Works {
-                auto_approved: true,
-            } => return take,
+            Verdict::Works(Approval::Automatic) => return take,
             // A doubt is no reason to restart Karpenter.
             Verdict::Unknown(_) if is_published => return Choice::Keep,
-            Verdict::Works { .. } if is_published && !proof.is_some_and(Proof::has_lasted) => {
+            Verdict::Works(_) if is_published && !proof.is_some_and(Proof::has_lasted) => {
                 return Choice::Keep;
             }
             Verdict::Unknown(_) if let Some(proof) = proof.filter(|proof| proof.age() < GRACE) => {
                 return Choice::Wait(Some(after(proof.since, GRACE)));
             }
             // Its requests are not approved automatically, but something else may approve them.
-            Verdict::Works { .. } if !has_unapproved => last_resort = take,
+            Verdict::Works(_) if !has_unapproved => last_resort = take,
             Verdict::Unknown(_) if !has_unapproved => last_resort = Choice::Wait(None),
             _ => {}
         }
@@ -61,23 +61,19 @@ pub fn choose<'a>(facts: &Assessment<'a>) -> Choice<'a> {
 
 /// The best few, best first, and the published one wherever it ranks.
 fn candidates<'a>(facts: &Assessment<'a>) -> Vec<(&'a TokenSecret, &'a Token)> {
-    let mut all: Vec<_> = facts
+    let rank = |secret: &TokenSecret| Rank {
+        outlasts_overlap: !expires_soon(facts, secret),
+        is_plain: secret.expires.is_none() && secret.groups.is_empty(),
+        created: secret.created,
+        is_published: facts.is_published(secret),
+    };
+    facts
         .tokens()
         .filter(|secret| matches!(secret.owner, Owner::Aks))
         .filter_map(|secret| Some((secret, secret.usable(facts.now).ok()?)))
-        .collect();
-    all.sort_by_key(|(secret, _)| {
-        Reverse(Rank {
-            outlasts_overlap: !expires_soon(facts, secret),
-            is_plain: secret.expires.is_none() && secret.groups.is_empty(),
-            created: secret.created,
-            is_published: facts.is_published(secret),
-        })
-    });
-    let rest = all.split_off(all.len().min(MOST_CANDIDATES));
-    all.extend(
-        rest.into_iter()
-            .filter(|(secret, _)| facts.is_published(secret)),
-    );
-    all
+        .sorted_by_key(|(secret, _)| Reverse(rank(secret)))
+        .enumerate()
+        .filter(|(place, (secret, _))| *place < MOST_CANDIDATES || facts.is_published(secret))
+        .map(|(_, candidate)| candidate)
+        .collect()
 }

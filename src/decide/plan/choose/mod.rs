@@ -31,7 +31,14 @@ pub enum Choice<'a> {
     Stuck,
 }
 
-impl Choice<'_> {
+impl<'a> Choice<'a> {
+    /// With the reason why no own token is used.
+    fn because(self, own_unavailable: impl Into<Option<String>>) -> Decision<'a> {
+        Decision {
+            choice: self,
+            own_unavailable: own_unavailable.into(),
+        }
+    }
     /// A token is on its way to the Secret. Comparing thousands of Nodes can wait for the next step.
     pub fn is_pressing(self) -> bool {
         matches!(self, Self::Prove(_) | Self::Publish(..))
@@ -59,25 +66,18 @@ pub struct Decision<'a> {
 
 impl<'a> From<Choice<'a>> for Decision<'a> {
     fn from(choice: Choice<'a>) -> Self {
-        Self {
-            choice,
-            own_unavailable: None,
-        }
+        choice.because(None)
     }
 }
 
 pub fn choose<'a>(facts: &Assessment<'a>) -> Decision<'a> {
-    if facts
-        .snapshot
-        .target()
-        .is_some_and(|target| target.immutable)
-    {
+    if facts.target.is_some_and(|target| target.immutable) {
         return Choice::Keep.into();
     }
     if yields_to_other_writer(facts) {
         match facts.published_verdict() {
             Some(Verdict::Untried(token)) => return Choice::Prove(token).into(),
-            Some(Verdict::Works { .. } | Verdict::Unknown(_)) => return Choice::Keep.into(),
+            Some(Verdict::Works(_) | Verdict::Unknown(_)) => return Choice::Keep.into(),
             Some(Verdict::Dead(_)) | None => {}
         }
     }
@@ -90,10 +90,7 @@ pub fn choose<'a>(facts: &Assessment<'a>) -> Decision<'a> {
         && let fallback = aks::choose(facts)
         && fallback != Choice::Stuck
     {
-        return Decision {
-            choice: fallback,
-            own_unavailable: Some(why),
-        };
+        return fallback.because(why);
     }
     // With nothing to fall back to, an own token that has its flaws is still used.
     if own.choice == Choice::Stuck {
@@ -113,10 +110,8 @@ fn yields_to_other_writer(facts: &Assessment) -> bool {
     if needs_rotation || expires_soon(facts, secret) {
         return false;
     }
-    let is_theirs = facts
-        .publication
-        .record()
-        .is_none_or(|record| record.trigger.is_none());
+    let record = facts.publication.record();
+    let is_theirs = record.is_none_or(|record| record.trigger.is_none());
     facts.ownership.overruled
         || (facts.ownership.contested && is_theirs && !facts.settings.mode.is_rotate())
 }
@@ -133,15 +128,14 @@ fn may_fall_back(facts: &Assessment) -> bool {
 
 /// Why `auto` keeps away from own tokens for a day, if it does. A person who rotates by hand ends that day.
 fn held_off(facts: &Assessment) -> Option<String> {
-    let manual = facts
+    let rotated_by_hand = facts
         .own_tokens()
-        .filter(|(_, origin)| origin.trigger == Trigger::Manual && !origin.retired);
-    let rotated_by_hand = manual.map(|(secret, _)| secret.created).max();
+        .filter(|(_, origin)| origin.trigger == Trigger::Manual && !origin.retired)
+        .map(|(secret, _)| secret.created)
+        .max();
     if unapproved_since(facts).is_some_and(|since| rotated_by_hand <= Some(since)) {
-        return Some(
-            "the cluster did not approve the certificate requests that two VMs made with one"
-                .to_owned(),
-        );
+        let why = "the cluster did not approve the certificate requests that two VMs made with one";
+        return Some(why.to_owned());
     }
     let history = &facts.stored.history;
     let lost = history.losses.len() >= STRIKES || history.is_held_off(facts.now);
@@ -152,16 +146,11 @@ fn held_off(facts: &Assessment) -> Option<String> {
 /// When real joins last showed, within a day, that own tokens are not approved. Proof only asks RBAC.
 pub fn unapproved_since(facts: &Assessment) -> Option<Time> {
     let stored = facts.stored.history.unapproved_since(facts.now);
+    let requests = facts.memory.unapproved.values();
     if facts.settings.shared.source == Source::Auto
         && let Some(own) = facts.published_own()
         && stored.is_none_or(|since| since < own.created)
-        && facts
-            .memory
-            .unapproved
-            .values()
-            .filter(|request| request.token_id == own.id)
-            .count()
-            >= 2
+        && requests.filter(|it| it.token_id == own.id).count() >= 2
     {
         return Some(facts.now);
     }
@@ -178,7 +167,6 @@ fn reason_to_change(facts: &Assessment) -> Trigger {
 }
 
 fn expires_soon(facts: &Assessment, secret: &TokenSecret) -> bool {
-    secret
-        .expires
-        .is_some_and(|expires| expires - facts.now <= facts.settings.shared.overlap)
+    let overlap = facts.settings.shared.overlap;
+    secret.expires.is_some_and(|at| at - facts.now <= overlap)
 }

@@ -2,12 +2,14 @@
 
 use std::cmp::Reverse;
 
+use itertools::Itertools;
+
 use super::{Choice, Decision, MOST_CANDIDATES, reason_to_change};
 use crate::decide::memory::Proof;
 use crate::decide::ownership::pause_after;
 use crate::decide::{Assessment, Cause, Verdict};
 use crate::model::time::Time;
-use crate::model::{Mode, Origin, TokenSecret, Trigger, WriteKey};
+use crate::model::{Approval, Mode, Origin, TokenSecret, Trigger, WriteKey};
 
 /// The choice, and any reason for `auto` to prefer AKS's token to it.
 pub fn choose<'a>(facts: &Assessment<'a>) -> Decision<'a> {
@@ -24,10 +26,7 @@ pub fn choose<'a>(facts: &Assessment<'a>) -> Decision<'a> {
         return mint_or_wait(facts, trigger);
     }
     if let Some(current) = current
-        && facts.verdict_of_secret(current)
-            == (Verdict::Works {
-                auto_approved: false,
-            })
+        && facts.verdict_of_secret(current) == Verdict::Works(Approval::Manual)
         && facts
             .memory
             .proof_of(current)
@@ -46,11 +45,8 @@ fn reason_to_mint(facts: &Assessment, current: Option<&TokenSecret>) -> Option<T
     let Some(current) = current else {
         return Some(reason_to_change(facts));
     };
-    if let Some(event) = facts
-        .stored
-        .baseline
-        .as_ref()
-        .and_then(|baseline| baseline.pending_for(&current.id))
+    if let Some(baseline) = &facts.stored.baseline
+        && let Some(event) = baseline.pending_for(&current.id)
     {
         return Some(event.into());
     }
@@ -62,10 +58,7 @@ fn mint_or_wait<'a>(facts: &Assessment, trigger: Trigger) -> Decision<'a> {
     if let Some(failed) = facts.memory.backing_off(&WriteKey::Mint)
         && (failed.answer.is_denial() || failed.has_lasted())
     {
-        return Decision {
-            choice: Choice::Stuck,
-            own_unavailable: Some(failed.answer.to_string()),
-        };
+        return Choice::Stuck.because(failed.answer.to_string());
     }
     let losses = &facts.stored.history.losses;
     match pause_after(losses.len(), losses.values().max()) {
@@ -100,41 +93,27 @@ fn use_unpublished<'a>(
     });
     let hopeful = candidates
         .iter()
-        .find(|(secret, _)| matches!(verdict(secret), Verdict::Untried(_) | Verdict::Works { .. }));
+        .find(|(secret, _)| matches!(verdict(secret), Verdict::Untried(_) | Verdict::Works(_)));
     let &(secret, origin) = hopeful.or(candidates.first())?;
 
     let publish = Choice::Publish(secret.token.as_ref().ok()?, origin.trigger);
-    let refused = |choice, cause: Cause| Decision {
-        choice,
-        own_unavailable: Some(format!("own token {} failed proof: {cause}", secret.id)),
-    };
-    let nothing_works = facts.published_verdict().is_none_or(Verdict::is_dead);
+    let failed = |cause: Cause| format!("own token {} failed proof: {cause}", secret.id);
     Some(match verdict(secret) {
         Verdict::Untried(token) => Choice::Prove(token).into(),
-        Verdict::Works {
-            auto_approved: true,
-        } => publish.into(),
-        Verdict::Works {
-            auto_approved: false,
-        } => not_approved(publish, secret),
-        Verdict::Dead(cause) => refused(Choice::Stuck, cause),
+        Verdict::Works(Approval::Automatic) => publish.into(),
+        Verdict::Works(Approval::Manual) => not_approved(publish, secret),
+        Verdict::Dead(cause) => Choice::Stuck.because(failed(cause)),
         // In an outage, any proven token beats waiting for this answer to last.
-        Verdict::Unknown(Some(cause @ Cause::CsrForbidden)) if nothing_works => {
-            refused(Choice::Wait(None), cause)
+        Verdict::Unknown(Some(cause @ Cause::CsrForbidden)) if facts.lacks_token() => {
+            Choice::Wait(None).because(failed(cause))
         }
         Verdict::Unknown(_) => Choice::Wait(None).into(),
     })
 }
 
-fn not_approved<'a>(choice: Choice<'a>, secret: &TokenSecret) -> Decision<'a> {
-    let why = format!(
-        "certificate requests made with own token {} are not approved",
-        secret.id
-    );
-    Decision {
-        choice,
-        own_unavailable: Some(why),
-    }
+fn not_approved<'a>(choice: Choice<'a>, TokenSecret { id, .. }: &TokenSecret) -> Decision<'a> {
+    let why = format!("certificate requests made with own token {id} are not approved");
+    choice.because(why)
 }
 
 /// Greater is better, and an earlier field outweighs a later one.
@@ -159,22 +138,19 @@ fn unpublished<'a>(
         Some(current) => origin.replaces.as_ref() == Some(&current.id),
         None => !record.is_some_and(|record| record.has_replaced(&secret.id)),
     };
-    let mut found: Vec<_> = facts
+    let origins = || facts.own_tokens().map(|(_, origin)| origin);
+    let rank = |secret: &TokenSecret, origin: &Origin| Rank {
+        has_no_successor: origins().all(|other| other.replaces.as_ref() != Some(&secret.id)),
+        is_recorded: record.is_some_and(|record| record.token.id == secret.id),
+        revokes: !origin.revokes.is_empty(),
+        created: secret.created,
+    };
+    facts
         .own_tokens()
         .filter(|(secret, origin)| follows(secret, origin) && !facts.is_published(secret))
         .filter(|(secret, _)| secret.due() > facts.now && secret.usable(facts.now).is_ok())
         .filter(|(secret, _)| is_wanted(&facts.settings.mode, secret))
-        .collect();
-    found.sort_by_cached_key(|(secret, origin)| {
-        Reverse(Rank {
-            has_no_successor: facts
-                .own_tokens()
-                .all(|(_, other)| other.replaces.as_ref() != Some(&secret.id)),
-            is_recorded: record.is_some_and(|record| record.token.id == secret.id),
-            revokes: !origin.revokes.is_empty(),
-            created: secret.created,
-        })
-    });
-    found.truncate(MOST_CANDIDATES);
-    found
+        .sorted_by_cached_key(|(secret, origin)| Reverse(rank(secret, origin)))
+        .take(MOST_CANDIDATES)
+        .collect()
 }

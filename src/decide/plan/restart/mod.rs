@@ -21,7 +21,7 @@ use crate::model::{
 };
 
 pub use obstacle::{Obstacle, nodes_to_check, obstacle};
-pub use wait::Wait;
+pub use wait::{Moment, Wait};
 
 /// A writer that fights back does so at once. Waiting this long makes the whole fight one restart.
 const SETTLE: Span = Span::seconds(3);
@@ -46,10 +46,9 @@ pub enum Restart<'a> {
 /// A pod is evicted only once its round is stored, so a restart takes two plans: `BeginRound`, then `Evict`.
 pub fn decide<'a>(facts: &Assessment<'a>) -> Restart<'a> {
     let Some(pod) = next_pod(facts) else {
-        return if facts.stale_pods().next().is_some() {
-            Restart::Wait(Wait::Terminating)
-        } else {
-            Restart::Idle
+        return match facts.stale_pods().next() {
+            Some(_) => Restart::Wait(Wait::Terminating),
+            None => Restart::Idle,
         };
     };
     if let Some(wait) = hold_up(facts, pod) {
@@ -114,7 +113,7 @@ fn hold_up(facts: &Assessment, pod: &AssessedPod) -> Option<Wait> {
     };
     secret_settling(facts, pod)
         .or_else(|| obstacle(facts, pod).map(Wait::Unsafe))
-        .or_else(|| bad_moment(facts, pod, record))
+        .or_else(|| better_moment(facts, pod, record))
         .or_else(|| hourly_limit(facts, pod))
 }
 
@@ -123,44 +122,32 @@ fn secret_settling(facts: &Assessment, pod: &AssessedPod) -> Option<Wait> {
     let until = after(*overwrites.last()?, SETTLE);
     // One overwrite is no fight, and does not delay a repair.
     let waits = !is_urgent(facts, pod) || overwrites.len() > 1;
-    (waits && until > facts.now).then_some(Wait::Settling { until })
+    (waits && until > facts.now).then_some(Wait::Settling(until))
 }
 
 /// A planned restart waits for a good moment, for `--max-restart-delay` at most.
-fn bad_moment(facts: &Assessment, pod: &AssessedPod, record: &Publication) -> Option<Wait> {
+fn better_moment(facts: &Assessment, pod: &AssessedPod, record: &Publication) -> Option<Wait> {
     let until = latest_restart(facts, pod, record);
     if is_urgent(facts, pod) || until <= facts.now {
         return None;
     }
+    Some(Wait::Moment(bad_moment(facts, record)?, until))
+}
+
+fn bad_moment(facts: &Assessment, record: &Publication) -> Option<Moment> {
+    let rolling_out = facts.deployments().iter().any(|it| it.rolling_out);
+    let launches = facts.unregistered().count();
     if record.trigger == Some(Trigger::NodeImageUpgrade) {
-        return Some(Wait::Drain { until });
+        Some(Moment::Drain)
+    } else if rolling_out || facts.pods.iter().any(|pod| pod.is_terminating()) {
+        Some(Moment::Rollout)
+    } else if facts.background.azure_failure.iter().any(|it| it.outage) {
+        Some(Moment::AzureDown)
+    } else if facts.background.claims.is_err() {
+        Some(Moment::ClaimsUnknown)
+    } else {
+        (launches > 0).then_some(Moment::Launches(launches))
     }
-    if facts
-        .deployments()
-        .iter()
-        .any(|deployment| deployment.rolling_out)
-        || facts.pods.iter().any(|pod| pod.is_terminating())
-    {
-        return Some(Wait::Rollout { until });
-    }
-    if facts
-        .background
-        .azure_failure
-        .as_ref()
-        .is_some_and(|failure| failure.outage)
-    {
-        return Some(Wait::AzureDown { until });
-    }
-    if facts.background.claims.is_err() {
-        return Some(Wait::ClaimsUnknown { until });
-    }
-    // A restart can strand a launch in progress.
-    let claims = facts
-        .background
-        .claims()
-        .filter(|claim| !claim.is_registered())
-        .count();
-    (claims > 0).then_some(Wait::Launches { claims, until })
 }
 
 /// When a planned restart stops waiting for a good moment.
@@ -168,15 +155,11 @@ fn latest_restart(facts: &Assessment, pod: &AssessedPod, record: &Publication) -
     // The pod must be gone, not just evicted, an overlap before its token expires.
     let overlap = facts.settings.shared.overlap;
     let lead = overlap + (overlap / 2).min(MINUTE * 5);
-    let expiries = pod
-        .holding
-        .values
-        .iter()
-        .filter_map(|value| facts.secret_of(value)?.expires);
-    expiries.map(|expires| after(expires, -lead)).fold(
-        after(record.stale_since, facts.settings.max_restart_delay),
-        Time::min,
-    )
+    let delayed = after(record.stale_since, facts.settings.max_restart_delay);
+    match facts.first_expiry(&pod.holding.values) {
+        Some(expires) => delayed.min(after(expires, -lead)),
+        None => delayed,
+    }
 }
 
 /// A new round is held by `--max-restarts-per-hour`; an urgent one only if urgent rounds alone have used it up.
@@ -190,14 +173,9 @@ fn hourly_limit(facts: &Assessment, pod: &AssessedPod) -> Option<Wait> {
     } else {
         &history.rounds
     };
-    let oldest = rounds.get(
-        rounds
-            .len()
-            .checked_sub(facts.settings.max_restarts_per_hour)?,
-    )?;
-    Some(Wait::RoundLimit {
-        until: after(*oldest, HOUR),
-    })
+    let limit = facts.settings.max_restarts_per_hour;
+    let oldest = rounds.get(rounds.len().checked_sub(limit)?)?;
+    Some(Wait::RoundLimit(after(*oldest, HOUR)))
 }
 
 impl Restart<'_> {
@@ -222,14 +200,12 @@ impl Restart<'_> {
             // No watch tells of an uncordon.
             Self::Wait(Wait::Unsafe(Obstacle::Node { .. })) => {
                 let since = facts.publication.record()?.stale_since;
-                Some(backoff(
-                    since,
-                    facts.now,
-                    SECOND * 2,
-                    facts.settings.recheck_interval,
-                ))
+                let longest = facts.settings.recheck_interval;
+                Some(backoff(since, facts.now, SECOND * 2, longest))
             }
-            Self::Wait(wait) => wait.until(),
+            Self::Wait(
+                Wait::Settling(until) | Wait::Moment(_, until) | Wait::RoundLimit(until),
+            ) => Some(*until),
             _ => None,
         }
     }
@@ -237,11 +213,12 @@ impl Restart<'_> {
     /// `history` with this round or this refusal in it. A refusal is kept until its pod is on its way out.
     pub fn noted_in(&self, mut history: History, facts: &Assessment) -> History {
         if facts.snapshot.pods.is_ok() {
-            history.blocked.take_if(|blocked| {
-                !facts
-                    .stale_pods()
-                    .any(|pod| pod.uid == blocked.pod && !pod.is_terminating())
-            });
+            let stays = |uid: &str| {
+                facts
+                    .staying_pods()
+                    .any(|pod| pod.uid == uid && pod.holding.stale)
+            };
+            history.blocked.take_if(|blocked| !stays(&blocked.pod));
         }
         match self {
             Self::BeginRound { urgent } => {

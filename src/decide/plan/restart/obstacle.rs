@@ -9,16 +9,15 @@ use crate::model::text::clean;
 use crate::model::{Host, Pod, Source, TokenSecret};
 
 /// Why stopping the pod could leave the cluster with no Karpenter.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// It is shown as a `Wait` is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub enum Obstacle {
     /// The pod's own node, the one place where it is known to fit, could not take its replacement.
-    Node {
-        name: String,
-        state: String,
-    },
-    UnreadyPeer {
-        name: String,
-    },
+    #[display("node {name}, which {state}, to be able to take the replacement")]
+    Node { name: String, state: String },
+    #[display("Karpenter's other pods to be ready ({_0} is not)")]
+    UnreadyPeer(String),
+    #[display("Karpenter's other pods to be there")]
     MissingPeer,
 }
 
@@ -35,19 +34,15 @@ pub fn holds_unapproved(facts: &Assessment, pod: &AssessedPod) -> bool {
     let fell_back = facts.settings.shared.source == Source::Auto
         && facts.stored.history.unapproved_since(facts.now).is_some()
         && facts.published_own().is_none();
-    fell_back
-        && pod
-            .holding
-            .values
-            .iter()
-            .any(|value| facts.secret_of(value).is_some_and(TokenSecret::is_own))
+    let is_own = |value| facts.secret_of(value).is_some_and(TokenSecret::is_own);
+    fell_back && pod.holding.values.iter().any(is_own)
 }
 
 /// The Nodes that `obstacle` will ask about. A sure repair needs none, and must not wait for one.
 pub fn nodes_to_check(facts: &Assessment) -> BTreeSet<String> {
     let protected = facts
-        .stale_pods()
-        .filter(|pod| !pod.is_terminating() && !pod.holds_only_dead);
+        .staying_pods()
+        .filter(|pod| pod.holding.stale && !pod.holds_only_dead);
     protected.filter_map(|pod| pod.node.clone()).collect()
 }
 
@@ -60,9 +55,8 @@ fn by_node(facts: &Assessment, pod: &Pod) -> Option<Obstacle> {
         Some(Ok(Some(Host { cordoned: true, .. }))) => "is cordoned".to_owned(),
         Some(Ok(Some(Host { ready: false, .. }))) => "is not Ready".to_owned(),
         Some(Ok(Some(Host { taints, .. }))) => {
-            let taint = taints
-                .iter()
-                .find(|taint| !pod.tolerations.iter().any(|it| it.tolerates(taint)))?;
+            let tolerated = |taint| pod.tolerations.iter().any(|it| it.tolerates(taint));
+            let taint = taints.iter().find(|taint| !tolerated(taint))?;
             clean(&format!("has the taint {}:{}", taint.key, taint.effect))
         }
     };
@@ -73,21 +67,11 @@ fn by_peers(facts: &Assessment, pod: &Pod) -> Option<Obstacle> {
     let Ok(deployments) = &facts.snapshot.deployments else {
         return Some(Obstacle::MissingPeer);
     };
-    let peers = || {
-        facts
-            .pods
-            .iter()
-            .filter(|other| other.uid != pod.uid && !other.is_terminating())
-    };
+    let peers = || facts.staying_pods().filter(|other| other.uid != pod.uid);
     // The first replacement is the canary. Two stale pods that are both unready do not wait for each other.
     if let Some(peer) = peers().find(|peer| !peer.ready && (pod.ready || !peer.holding.stale)) {
-        return Some(Obstacle::UnreadyPeer {
-            name: peer.name.clone(),
-        });
+        return Some(Obstacle::UnreadyPeer(peer.name.clone()));
     }
-    let wanted: usize = deployments
-        .iter()
-        .map(|deployment| deployment.replicas)
-        .sum();
+    let wanted: usize = deployments.iter().map(|it| it.replicas).sum();
     (peers().count() + 1 < wanted).then_some(Obstacle::MissingPeer)
 }

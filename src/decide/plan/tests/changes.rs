@@ -10,7 +10,7 @@ fn settle(scene: &mut Scene, minted: &str) -> usize {
         write.apply(
             &mut scene.snapshot,
             &token(minted),
-            &scene.settings.shared,
+            &scene.settings,
             scene.now,
         );
         writes += 1;

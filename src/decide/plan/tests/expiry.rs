@@ -27,7 +27,7 @@ fn a_token_is_retired_only_when_nothing_can_hold_it() {
         scene
     };
     assert!(
-        matches!(&released().planned()[..], [Write::Retire { expires, .. }] if *expires == START + HOUR + SECOND * 3)
+        matches!(&released().planned()[..], [Write::Retire(_, expires)] if *expires == START + HOUR + SECOND * 3)
     );
     let doubts: [(&str, Change, &str); 8] = [
         (
@@ -156,7 +156,7 @@ fn handing_back_to_aks_retires_the_own_token_at_once_and_never_lengthens_its_lif
     *scene.pods() = vec![pod("fresh", START)];
     scene.add("zzaaaa").expires = Some(START + MINUTE);
     assert!(
-        matches!(&scene.planned()[..], [Write::Retire { expires, .. }] if *expires == START + MINUTE)
+        matches!(&scene.planned()[..], [Write::Retire(_, expires)] if *expires == START + MINUTE)
     );
 }
 
@@ -183,7 +183,7 @@ fn a_token_that_is_still_held_is_renewed_in_its_last_week_up_to_the_limit() {
         scene.now += SECOND;
         let writes = scene.planned();
         assert!(
-            matches!(&writes[..], [.., Write::Renew { expires, .. }] if *expires == START + DAY * until),
+            matches!(&writes[..], [.., Write::Renew(_, expires)] if *expires == START + DAY * until),
             "day {day}: {writes:?}"
         );
         (scene.origin("zzaaaa").renewed, scene.add("zzaaaa").expires) =

@@ -1,6 +1,6 @@
 use crate::decide::Reason;
 use crate::decide::memory::Recheck;
-use crate::decide::plan::restart::Wait;
+use crate::decide::plan::restart::{Moment, Wait};
 use crate::decide::scene::{Change, START, Scene, claim, failure, pod};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND};
 use crate::model::{
@@ -174,9 +174,7 @@ fn only_urgent_rounds_hold_up_an_urgent_one() {
     scene.target().state.history.urgent_rounds = six;
     assert_eq!(
         scene.plan().wait,
-        Some(Wait::RoundLimit {
-            until: START + MINUTE * 54
-        })
+        Some(Wait::RoundLimit(START + MINUTE * 54))
     );
 }
 
@@ -187,19 +185,13 @@ fn a_planned_restart_comes_more_than_an_overlap_before_the_held_token_expires() 
     scene.add("zzaaaa").expires = Some(START + MINUTE * 90);
     assert_eq!(
         scene.plan().wait,
-        Some(Wait::Launches {
-            claims: 1,
-            until: START + MINUTE * 25
-        })
+        Some(Wait::Moment(Moment::Launches(1), START + MINUTE * 25))
     );
     (scene.settings.shared.overlap, scene.add("zzaaaa").expires) =
         (MINUTE * 2, Some(START + MINUTE * 10));
     assert_eq!(
         scene.plan().wait,
-        Some(Wait::Launches {
-            claims: 1,
-            until: START + MINUTE * 7
-        })
+        Some(Wait::Moment(Moment::Launches(1), START + MINUTE * 7))
     );
 }
 
@@ -228,9 +220,7 @@ fn a_round_is_stored_before_it_starts_and_the_oldest_makes_room_after_an_hour() 
     scene.target().state.history.rounds = (1..=6).map(|minutes| START - MINUTE * minutes).collect();
     assert_eq!(
         scene.plan().wait,
-        Some(Wait::RoundLimit {
-            until: START + MINUTE * 54
-        })
+        Some(Wait::RoundLimit(START + MINUTE * 54))
     );
     scene.now += MINUTE * 54;
     assert!(
@@ -353,9 +343,7 @@ fn a_fight_over_the_secret_is_one_restart_but_a_single_overwrite_delays_no_urgen
         dead.then(|| scene.delete("aaaaaa"));
         assert_eq!(
             scene.plan().wait,
-            waits.then_some(Wait::Settling {
-                until: START + SECOND * 3
-            }),
+            waits.then_some(Wait::Settling(START + SECOND * 3)),
             "{name}"
         );
         scene.now += SECOND * 3;
