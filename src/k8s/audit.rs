@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::Node;
-use kube::api::{ApiResource, ListParams};
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
+use kube::api::ApiResource;
 use serde::de::IgnoredAny;
 
-use super::client::{Client, MOST_OBJECTS, named};
+use super::client::Client;
+use super::collection::Collection;
 use super::convert::claims::{self, NodeClaim, Status};
+use super::convert::created;
 use super::convert::requests::{self, Csr};
 use super::convert::slim::Slim;
-use super::convert::time;
 use crate::model::time::Time;
 use crate::model::{ApiResult, Doubt, Inquiry, Inventory, JoinRequest};
 
@@ -20,14 +21,16 @@ use crate::model::{ApiResult, Doubt, Inquiry, Inventory, JoinRequest};
 const MOST_BY_NAME: usize = 16;
 
 impl Client {
+    /// The requests for the certificate with which a kubelet logs in.
+    pub(super) fn kubelet_requests(&self) -> Collection<Csr> {
+        self.all_of(&ApiResource::erase::<CertificateSigningRequest>(&()))
+            .fields("spec.signerName=kubernetes.io/kube-apiserver-client-kubelet")
+    }
+
     /// For the commands, which have no watch of these.
     pub async fn join_requests(&self) -> ApiResult<Inventory<JoinRequest>> {
         let keep = |csr: Csr| csr.metadata.uid.clone().zip(requests::join_request(&csr));
-        let csrs = self.all_of(&requests::kind());
-        let found = self
-            .list(&csrs, requests::of_kubelets(), MOST_OBJECTS, keep)
-            .await?;
-        Ok(Arc::new(found.into_iter().collect()))
+        self.kubelet_requests().list(keep).await.map(Arc::new)
     }
 
     /// Reads the Nodes that the doubts name, and the claims if one of them seems to have none.
@@ -57,36 +60,22 @@ impl Client {
     async fn claimed(&self, nodes: &BTreeSet<&str>) -> ApiResult<BTreeSet<String>> {
         let keep =
             |claim: NodeClaim| claims::vm_names(&claim).find(|name| nodes.contains(name.as_str()));
-        Ok(self
-            .list_served(claims::versions_of("nodeclaims"), keep)
-            .await?
-            .into_iter()
-            .collect())
+        self.list_served(claims::versions_of("nodeclaims"), keep)
+            .await
     }
 
     async fn ready_since(&self, nodes: &BTreeSet<&str>) -> ApiResult<BTreeMap<String, Time>> {
         let keep = |node: Slim<IgnoredAny, Status>| {
-            let name = node
-                .metadata
-                .name
-                .filter(|name| nodes.contains(name.as_str()))?;
-            let ready = node
-                .status
-                .as_ref()?
-                .get("Ready")
-                .filter(|ready| ready.is_true())?;
-            let created = time(node.metadata.creation_timestamp.as_ref());
-            Some((name, created.max(time(ready.last_transition_time.as_ref()))))
+            let ready = node.status.as_ref()?.get("Ready")?;
+            let since = created(&node.metadata).max(ready.since());
+            let name = node.metadata.name?;
+            (ready.is_true() && nodes.contains(name.as_str())).then_some((name, since))
         };
-        let selections = if nodes.len() > MOST_BY_NAME {
-            vec![ListParams::default()]
-        } else {
-            nodes.iter().map(|name| named(name)).collect()
-        };
-        let collection = self.all_of(&ApiResource::erase::<Node>(&()));
-        let lists = selections
-            .into_iter()
-            .map(|params| self.list(&collection, params, MOST_OBJECTS, keep));
-        Ok(try_join_all(lists).await?.into_iter().flatten().collect())
+        if nodes.len() > MOST_BY_NAME {
+            return self.slim_nodes().list(keep).await;
+        }
+        let read = async |name: &&str| self.slim_nodes().named(name).list(keep).await;
+        let lists: Vec<Vec<_>> = try_join_all(nodes.iter().map(read)).await?;
+        Ok(lists.into_iter().flatten().collect())
     }
 }

@@ -27,10 +27,8 @@ impl Clock {
             let local = date.to_utc() - Utc::now();
             // One late reply must not leave an offset on a clock that is right.
             let right = (-SECOND * 2..=Span::zero()).contains(&local);
-            self.offset_ms.store(
-                if right { 0 } else { local.num_milliseconds() },
-                Ordering::Relaxed,
-            );
+            let offset = if right { 0 } else { local.num_milliseconds() };
+            self.offset_ms.store(offset, Ordering::Relaxed);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use http::header::{AUTHORIZATION, HeaderValue, USER_AGENT};
 use kube::Config;
 use kube::client::ClientBuilder;
 use kube::config::AuthInfo;
@@ -13,7 +14,7 @@ use super::clock::Clock;
 use super::kubeconfig::Kubeconfig;
 use super::replies::CheckReplies;
 use super::token_file::TokenFile;
-use crate::model::text::host_of;
+use crate::model::text::{host_of, prefixed};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
@@ -55,37 +56,30 @@ fn connect_blocking(
     // kube's own retry repeats a POST, and can hold one call for minutes.
     config.default_retry = false;
     config.connect_timeout = Some(deadline);
-    config.headers.push((
-        http::header::USER_AGENT,
-        http::HeaderValue::from_static(concat!("joinkeeper/", env!("CARGO_PKG_VERSION"))),
-    ));
+    let agent = HeaderValue::from_static(concat!("joinkeeper/", env!("CARGO_PKG_VERSION")));
+    config.headers.push((USER_AGENT, agent));
     let mut anonymous = config.clone();
     anonymous.auth_info = AuthInfo::default();
 
     let clock = Clock::default();
     let host = host_of(&config.cluster_url.to_string()).unwrap_or_default();
-    let server = config
-        .cluster_url
-        .port_u16()
-        .map_or(host.clone(), |port| format!("{host}:{port}"));
+    let server = host + &prefixed(":", config.cluster_url.port_u16());
+    let check_replies = layer_fn(|inner| CheckReplies {
+        inner,
+        clock: clock.clone(),
+    });
     let build = |config, mut token_file: Option<TokenFile>| {
+        let log_in = MapRequestLayer::new(move |mut request: http::Request<_>| {
+            if let Some(file) = &mut token_file {
+                request.headers_mut().insert(AUTHORIZATION, file.header());
+            }
+            request
+        });
         let builder = ClientBuilder::try_from(config)
             .map_err(|error| ConnectError::Login(describe(&error)))?;
         Ok(builder
-            .with_layer(&MapRequestLayer::new(
-                move |mut request: http::Request<_>| {
-                    if let Some(file) = &mut token_file {
-                        request
-                            .headers_mut()
-                            .insert(http::header::AUTHORIZATION, file.header());
-                    }
-                    request
-                },
-            ))
-            .with_layer(&layer_fn(|inner| CheckReplies {
-                inner,
-                clock: clock.clone(),
-            }))
+            .with_layer(&log_in)
+            .with_layer(&check_replies)
             .build())
     };
     Ok(Client {

@@ -5,6 +5,7 @@
 mod audit;
 mod client;
 mod clock;
+mod collection;
 mod connect;
 mod convert;
 mod diagnostics;

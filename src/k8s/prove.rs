@@ -2,33 +2,31 @@
 
 use http::header::AUTHORIZATION;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use k8s_openapi::api::authorization::v1::{
-    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
-};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
 use kube::api::PostParams;
 use serde::Serialize;
 
-use super::client::{Client, Object};
+use super::client::Client;
+use super::collection::Object;
 use crate::model::{ApiResult, Approval, Failure, FailureKind, ProofAnswer, Token};
 
+const SOMEONE_ELSE: &str =
+    "the API server took the caller for someone else; a proxy on the way may replace credentials";
+
 pub fn access_review(attributes: ResourceAttributes) -> SelfSubjectAccessReview {
-    let spec = SelfSubjectAccessReviewSpec {
-        resource_attributes: Some(attributes),
-        ..Default::default()
-    };
-    SelfSubjectAccessReview {
-        spec,
-        ..Default::default()
-    }
+    let mut review = SelfSubjectAccessReview::default();
+    review.spec.resource_attributes = Some(attributes);
+    review
 }
 
 impl Client {
     pub async fn prove(&self, token: &Token) -> ProofAnswer {
         // A failure here is about the token's rights or the way there, never about joinkeeper's account.
+        let id = token.id();
         let failed = |why| {
             ProofAnswer::Failed(Failure {
                 kind: FailureKind::Unavailable,
-                request: format!("prove token {}", token.id()),
+                request: format!("prove token {id}"),
                 why,
             })
         };
@@ -37,12 +35,13 @@ impl Client {
             self.may_create_csrs(token, ""),
             self.may_create_csrs(token, "nodeclient")
         ) {
-            Err(failure) if failure.kind == FailureKind::Unauthenticated => ProofAnswer::Unauthenticated,
+            Err(failure) if failure.kind == FailureKind::Unauthenticated => {
+                ProofAnswer::Unauthenticated
+            }
             Err(failure) => failed(failure.why),
-            Ok((name, ..)) if name != Some(format!("system:bootstrap:{}", token.id())) => failed(
-                "the API server took the caller for someone else; a proxy on the way may replace credentials"
-                    .to_owned(),
-            ),
+            Ok((name, ..)) if name != Some(format!("system:bootstrap:{id}")) => {
+                failed(SOMEONE_ELSE.to_owned())
+            }
             Ok((_, false, _)) => ProofAnswer::CsrForbidden,
             Ok((_, true, true)) => ProofAnswer::Accepted(Approval::Automatic),
             Ok((_, true, false)) => ProofAnswer::Accepted(Approval::Manual),
@@ -63,11 +62,8 @@ impl Client {
             subresource: Some(subresource.to_owned()),
             ..Default::default()
         });
-        Ok(self
-            .create_as(token, &question)
-            .await?
-            .status
-            .is_some_and(|status| status.allowed))
+        let review = self.create_as(token, &question).await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
     }
 
     /// `Api` cannot give one request another credential, so this one is built a level below it.
@@ -88,7 +84,6 @@ impl Client {
             request.headers_mut().insert(AUTHORIZATION, bearer);
             self.anonymous.request(request).await
         };
-        self.call_carrying(Some(token), "prove a token", request)
-            .await
+        self.call("prove a token", Some(token), request).await
     }
 }

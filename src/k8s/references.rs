@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::client::Client;
-use super::convert::time;
+use super::convert::{created, each, time};
 use crate::model::time::Time;
 use crate::model::{
     ApiResult, Failure, KarpenterSpec, Reference, ReferenceKind, TokenValue, Wiring,
@@ -54,14 +54,14 @@ impl Client {
     ) -> ApiResult<Option<Wiring>> {
         let Reference { kind, name, key } = place;
         let found = match kind {
-            ReferenceKind::Secret => self
-                .find::<Secret>(&self.namespaced(namespace), name)
-                .await?
-                .and_then(|it| Some((it.data?.remove(key)?.0, it.metadata))),
-            ReferenceKind::ConfigMap => self
-                .find::<ConfigMap>(&self.namespaced(namespace), name)
-                .await?
-                .and_then(|it| Some((it.data?.remove(key)?.into_bytes(), it.metadata))),
+            ReferenceKind::Secret => {
+                let secret = self.namespaced::<Secret>(namespace).find(name).await?;
+                secret.and_then(|it| Some((it.data?.remove(key)?.0, it.metadata)))
+            }
+            ReferenceKind::ConfigMap => {
+                let map = self.namespaced::<ConfigMap>(namespace).find(name).await?;
+                map.and_then(|it| Some((it.data?.remove(key)?.into_bytes(), it.metadata)))
+            }
         };
         Ok(found.and_then(|(bytes, metadata)| {
             Some(Wiring::Referenced {
@@ -74,10 +74,6 @@ impl Client {
 }
 
 fn last_write(metadata: &ObjectMeta) -> Time {
-    let writes = metadata
-        .managed_fields
-        .iter()
-        .flatten()
-        .map(|entry| time(entry.time.as_ref()));
-    writes.fold(time(metadata.creation_timestamp.as_ref()), Time::max)
+    let writes = each(&metadata.managed_fields).map(|entry| time(entry.time.as_ref()));
+    writes.fold(created(metadata), Time::max)
 }

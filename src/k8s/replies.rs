@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt};
-use http::{Request, Response, header};
+use http::{HeaderValue, Request, Response, header};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Bytes, Frame};
 use kube::client::{Body, DynBody};
@@ -36,42 +36,32 @@ where
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let is_watch = request
-            .uri()
-            .query()
-            .is_some_and(|query| query.contains("watch=true"));
+        let is_watch = request.uri().query().unwrap_or("").contains("watch=true");
         let clock = self.clock.clone();
         let check = move |reply: Response<Box<DynBody>>| {
-            if let Some(date) = reply
-                .headers()
-                .get(header::DATE)
-                .and_then(|date| date.to_str().ok())
-            {
+            if let Some(Ok(date)) = reply.headers().get(header::DATE).map(HeaderValue::to_str) {
                 clock.hear(date);
             }
-            reply.map(|body| {
-                let mut size = 0;
-                let frames = body.into_data_stream().map(move |data| {
-                    let data = data?;
-                    // A watch has no end, so its limit is for each event, which is one line.
-                    let since_newline = if is_watch {
-                        data.iter().rev().position(|&byte| byte == b'\n')
-                    } else {
-                        None
-                    };
-                    size = since_newline.unwrap_or(size + data.len());
-                    if size > LARGEST_REPLY {
-                        return Err(format!(
-                            "the reply is over the limit of {} MiB",
-                            LARGEST_REPLY >> 20
-                        )
-                        .into());
-                    }
-                    Ok(Frame::data(data))
-                });
-                StreamBody::new(frames.boxed())
-            })
+            reply.map(|body| limited(body, is_watch))
         };
         self.inner.call(request).map_ok(check).boxed()
     }
+}
+
+fn limited(body: Box<DynBody>, is_watch: bool) -> LimitedBody {
+    let mut size = 0;
+    let frames = body.into_data_stream().map(move |data| {
+        let data = data?;
+        size += data.len();
+        // A watch has no end, so its limit is for each event, which is one line.
+        if is_watch && let Some(rest) = data.iter().rev().position(|&byte| byte == b'\n') {
+            size = rest;
+        }
+        if size > LARGEST_REPLY {
+            let why = format!("the reply is over the limit of {} MiB", LARGEST_REPLY >> 20);
+            return Err(why.into());
+        }
+        Ok(Frame::data(data))
+    });
+    StreamBody::new(frames.boxed())
 }

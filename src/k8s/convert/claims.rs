@@ -7,9 +7,10 @@ use serde::Deserialize;
 
 use super::launch_error::launch_error;
 use super::slim::{NODE_POOL, Slim, resource};
-use super::{label, time};
+use super::{created, label, time};
 
 use crate::model::text::clean;
+use crate::model::time::Time;
 use crate::model::{Claim, ClaimPhase, Lack, Unusable, vm_name};
 
 pub type NodeClaim = Slim<ClaimSpec, Status>;
@@ -78,6 +79,10 @@ impl Condition {
     pub fn is_true(&self) -> bool {
         self.status == "True"
     }
+
+    pub fn since(&self) -> Time {
+        time(self.last_transition_time.as_ref())
+    }
 }
 
 impl Status {
@@ -96,16 +101,11 @@ pub fn claim(claim: &NodeClaim) -> Option<Claim> {
     if metadata.deletion_timestamp.is_some() || claim.spec.as_ref()?.azure_class().is_none() {
         return None;
     }
-    let (none, created) = (
-        Status::default(),
-        time(metadata.creation_timestamp.as_ref()),
-    );
+    let (none, created) = (Status::default(), created(metadata));
     let status = claim.status.as_ref().unwrap_or(&none);
-    let since = |condition: &Condition| {
-        condition
-            .last_transition_time
-            .as_ref()
-            .map_or(created, |at| time(Some(at)))
+    let since = |condition: &Condition| match condition.last_transition_time {
+        Some(_) => condition.since(),
+        None => created,
     };
     let phase = match (status.get("Registered"), status.get("Launched")) {
         (Some(registered), _) if registered.is_true() => ClaimPhase::Registered {
@@ -134,10 +134,7 @@ pub fn claim(claim: &NodeClaim) -> Option<Claim> {
         _ => None,
     };
     // A gallery image's id is long; its last parts name the image and the version.
-    let image = status
-        .image_id
-        .rsplit_once("/images/")
-        .map_or(status.image_id.as_str(), |(_, name)| name);
+    let image = status.image_id.rsplit("/images/").next()?;
     Some(Claim {
         name: metadata.name.clone()?,
         pool: label(metadata, NODE_POOL).unwrap_or_default().to_owned(),
@@ -201,8 +198,5 @@ pub fn vm_names(claim: &NodeClaim) -> impl Iterator<Item = String> + use<> {
 
 /// Azure's ids differ in letter case from one writer to the next.
 pub fn provider_key(id: &str) -> String {
-    id.chars()
-        .take(512)
-        .collect::<String>()
-        .to_ascii_lowercase()
+    String::from_iter(id.chars().take(512)).to_ascii_lowercase()
 }

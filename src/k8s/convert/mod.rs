@@ -21,10 +21,18 @@ pub fn time(time: Option<&meta::Time>) -> Time {
         .unwrap_or_default()
 }
 
+pub fn created(metadata: &ObjectMeta) -> Time {
+    time(metadata.creation_timestamp.as_ref())
+}
+
 pub fn meta_time(time: Time) -> Option<meta::Time> {
-    Timestamp::from_second(time.timestamp())
-        .ok()
-        .map(meta::Time)
+    Some(meta::Time(Timestamp::from_second(time.timestamp()).ok()?))
+}
+
+/// The API leaves an empty list out.
+#[expect(clippy::ref_option, reason = "it is called on fields")]
+pub fn each<T>(list: &Option<Vec<T>>) -> std::slice::Iter<'_, T> {
+    list.as_deref().unwrap_or_default().iter()
 }
 
 fn label<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {

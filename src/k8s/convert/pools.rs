@@ -2,16 +2,17 @@
 
 use kube::core::ApiResource;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::claims::{ClaimSpec, Condition, Status};
 use super::launch_error::launch_error;
-use super::slim::{Ignored, Slim, resource};
-use super::time;
+use super::slim::{Slim, resource};
+
 use crate::model::text::clean;
 use crate::model::{UnhealthyPool, UnreadyClass, Version};
 
 pub type NodePool = Slim<PoolSpec, Status>;
-pub type NodeClass = Slim<Ignored, Status>;
+pub type NodeClass = Slim<IgnoredAny, Status>;
 
 /// Newest first.
 pub fn class_versions() -> [ApiResource; 2] {
@@ -42,7 +43,7 @@ pub fn unhealthy_pool(pool: &NodePool) -> Option<UnhealthyPool> {
     let launch_failed = condition.reason != "RegistrationFailed";
     (condition.status == "False").then(|| UnhealthyPool {
         name: pool.metadata.name.clone().unwrap_or_default(),
-        since: time(condition.last_transition_time.as_ref()),
+        since: condition.since(),
         launch_error: launch_failed.then(|| launch_error(&condition.reason, &condition.message)),
     })
 }
@@ -70,7 +71,7 @@ pub fn unready_class(class: &NodeClass, pools: &[NodePool]) -> Option<UnreadyCla
     Some(UnreadyClass {
         name: class.metadata.name.clone()?,
         pools,
-        since: time(ready.last_transition_time.as_ref()),
+        since: ready.since(),
         failed: ready.status == "False",
         message: format!(
             "{}: {}",
@@ -81,11 +82,6 @@ pub fn unready_class(class: &NodeClass, pools: &[NodePool]) -> Option<UnreadyCla
 }
 
 pub fn kubernetes_version(class: &NodeClass) -> Option<Version> {
-    class
-        .status
-        .as_ref()?
-        .kubernetes_version
-        .as_ref()?
-        .parse()
-        .ok()
+    let status = class.status.as_ref()?;
+    status.kubernetes_version.as_ref()?.parse().ok()
 }

@@ -1,14 +1,13 @@
 //! Certificate signing requests (CSRs) for kubelets.
 
 use k8s_openapi::ByteString;
-use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
-use kube::api::{ApiResource, ListParams};
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use x509_parser::prelude::{FromDer, X509CertificationRequest, parse_x509_pem};
 
+use super::created;
 use super::slim::Slim;
-use super::time;
 use crate::model::text::clean;
 use crate::model::{JoinRequest, JoinStage, NO_NODE, is_id};
 
@@ -38,32 +37,20 @@ struct Condition {
     r#type: String,
 }
 
-pub fn kind() -> ApiResource {
-    ApiResource::erase::<CertificateSigningRequest>(&())
-}
-
-/// Selects the requests for the certificate with which a kubelet logs in.
-pub fn of_kubelets() -> ListParams {
-    ListParams::default().fields("spec.signerName=kubernetes.io/kube-apiserver-client-kubelet")
-}
-
 /// `None` unless it was made with a bootstrap token. A renewal is made with the node's own certificate.
 pub fn join_request(csr: &Csr) -> Option<JoinRequest> {
     Some(JoinRequest {
         token_id: csr.token_id()?,
         node: csr.node().unwrap_or_else(|| NO_NODE.to_owned()),
-        created: time(csr.metadata.creation_timestamp.as_ref()),
+        created: created(&csr.metadata),
         stage: csr.stage(),
     })
 }
 
 impl Csr {
     pub fn token_id(&self) -> Option<String> {
-        let id = self
-            .spec
-            .as_ref()?
-            .username
-            .strip_prefix("system:bootstrap:")?;
+        let user = &self.spec.as_ref()?.username;
+        let id = user.strip_prefix("system:bootstrap:")?;
         is_id(id).then(|| id.to_owned())
     }
 

@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ObjectMeta};
+use kube::ResourceExt;
 
-use super::{annotation, label, time};
+use super::{annotation, created, label, time};
+use crate::k8s::collection::FIELD_MANAGER;
 use crate::model::text::clean;
 use crate::model::time::{Time, stamp};
 use crate::model::{
     Flaw, ListMode, OWN_PREFIX, Origin, Owner, PAUSED, REVIEWED, Settings, StoredState, Target,
-    Token, TokenSecret, TokenValue, Trigger, is_id,
+    Token, TokenSecret, TokenValue, is_id,
 };
 
-pub const FIELD_MANAGER: &str = "joinkeeper";
 pub const TOKEN_TYPE: &str = "bootstrap.kubernetes.io/token";
-pub const TOKEN_PREFIX: &str = "bootstrap-token-";
+const TOKEN_PREFIX: &str = "bootstrap-token-";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const TARGET: &str = "joinkeeper/target";
 pub const TRIGGER: &str = "joinkeeper/trigger";
@@ -24,6 +25,10 @@ pub const REPLACES: &str = "joinkeeper/replaces";
 pub const REVOKES: &str = "joinkeeper/revokes";
 pub const RETIRED: &str = "joinkeeper/retired";
 pub const RENEWED: &str = "joinkeeper/renewed";
+
+pub fn token_name(id: &str) -> String {
+    format!("{TOKEN_PREFIX}{id}")
+}
 
 /// A Secret's data, with one key.
 pub fn data(key: &str, value: String) -> BTreeMap<String, ByteString> {
@@ -38,15 +43,12 @@ pub fn own_token(
     settings: &Settings,
 ) -> core::Secret {
     fn without_empty<const N: usize>(entries: [(&str, String); N]) -> BTreeMap<String, String> {
-        entries
-            .into_iter()
-            .filter(|(_, value)| !value.is_empty())
-            .map(|(key, value)| (key.to_owned(), value))
-            .collect()
+        let set = entries.into_iter().filter(|(_, value)| !value.is_empty());
+        set.map(|(key, value)| (key.to_owned(), value)).collect()
     }
     core::Secret {
         metadata: ObjectMeta {
-            name: Some(format!("{TOKEN_PREFIX}{}", token.id())),
+            name: Some(token_name(token.id())),
             labels: Some([(MANAGED_BY.to_owned(), FIELD_MANAGER.to_owned())].into()),
             annotations: Some(without_empty([
                 (TARGET, settings.target()),
@@ -69,58 +71,38 @@ pub fn own_token(
 }
 
 fn field<'a>(secret: &'a core::Secret, key: &str) -> &'a [u8] {
-    secret
-        .data
-        .as_ref()
-        .and_then(|data| data.get(key))
-        .map_or(&[], |bytes| &bytes.0)
+    let bytes = secret.data.as_ref().and_then(|data| data.get(key));
+    bytes.map_or(&[], |bytes| &bytes.0)
 }
 
 pub fn target(secret: &core::Secret, settings: &Settings) -> Target {
     let metadata = &secret.metadata;
-    let owner = metadata
-        .owner_references
-        .iter()
-        .flatten()
-        .find(|owner| owner.controller == Some(true));
+    let mut owners = secret.owner_references().iter();
+    let owner = owners.find(|owner| owner.controller == Some(true));
     Target {
-        uid: metadata.uid.clone().unwrap_or_default(),
-        version: metadata.resource_version.clone().unwrap_or_default(),
+        uid: secret.uid().unwrap_or_default(),
+        version: secret.resource_version().unwrap_or_default(),
         value: TokenValue::read(field(secret, &settings.secret_key)),
-        paused: annotation(metadata, PAUSED)
-            .is_some_and(|paused| paused.eq_ignore_ascii_case("true")),
+        paused: annotation(metadata, PAUSED).is_some_and(|it| it.eq_ignore_ascii_case("true")),
         reviewed: annotation(metadata, REVIEWED).and_then(|time| time.parse().ok()),
         immutable: secret.immutable == Some(true),
         controller: owner.map(|owner| clean(&format!("{} {}", owner.kind, owner.name))),
-        writer: writer(metadata, &settings.secret_key),
-        state: metadata
-            .annotations
-            .as_ref()
-            .map(StoredState::read)
-            .unwrap_or_default(),
+        writer: writer(secret, &settings.secret_key),
+        state: StoredState::read(secret.annotations()),
     }
 }
 
 /// The manager that owns the key, else the latest: applying `stringData` takes no ownership of it.
-fn writer(metadata: &ObjectMeta, key: &str) -> Option<String> {
-    let others = metadata
-        .managed_fields
-        .iter()
-        .flatten()
-        .filter(|entry| entry.manager.as_deref() != Some(FIELD_MANAGER));
-    let owns = |entry: &meta::ManagedFieldsEntry| {
-        let fields = entry.fields_v1.as_ref().map(|fields| &fields.0);
-        fields.is_some_and(|fields| {
-            ["f:data", "f:stringData"]
-                .iter()
-                .any(|part| fields[part].get(format!("f:{key}")).is_some())
-        })
+fn writer(secret: &core::Secret, key: &str) -> Option<String> {
+    let owns = |FieldsV1(fields): &FieldsV1| {
+        let has_key = |part| fields[part].get(format!("f:{key}")).is_some();
+        has_key("f:data") || has_key("f:stringData")
     };
-    others
-        .max_by_key(|entry| (owns(entry), time(entry.time.as_ref())))?
-        .manager
-        .as_deref()
-        .map(clean)
+    let entries = secret.managed_fields().iter();
+    let last = entries
+        .filter(|entry| entry.manager.as_deref() != Some(FIELD_MANAGER))
+        .max_by_key(|it| (it.fields_v1.iter().any(owns), time(it.time.as_ref())))?;
+    last.manager.as_deref().map(clean)
 }
 
 /// `None` for a Secret that is no bootstrap token at all.
@@ -142,34 +124,27 @@ pub fn token(secret: &core::Secret, settings: &Settings, mode: ListMode) -> Opti
     Some(TokenSecret {
         // Someone may have named the Secret after the whole token.
         id: clean(id),
-        uid: metadata.uid.clone().unwrap_or_default(),
-        version: metadata.resource_version.clone().unwrap_or_default(),
-        created: time(metadata.creation_timestamp.as_ref()),
+        uid: secret.uid().unwrap_or_default(),
+        version: secret.resource_version().unwrap_or_default(),
+        created: created(metadata),
         expires,
         groups,
         owner,
-        token: if metadata.deletion_timestamp.is_some() {
-            Err(Flaw::Terminating)
-        } else {
-            token
+        token: match metadata.deletion_timestamp {
+            Some(_) => Err(Flaw::Terminating),
+            None => token,
         },
         confirmed: mode == ListMode::Consistent,
     })
 }
 
 fn origin(metadata: &ObjectMeta) -> Origin {
-    let trigger = annotation(metadata, TRIGGER).and_then(|name| name.parse().ok());
+    let text = |key| annotation(metadata, key).unwrap_or_default();
+    let id = |text: &str| is_id(text).then(|| text.to_owned());
     Origin {
-        trigger: trigger.unwrap_or(Trigger::Scheduled),
-        replaces: annotation(metadata, REPLACES)
-            .filter(|id| is_id(id))
-            .map(str::to_owned),
-        revokes: annotation(metadata, REVOKES)
-            .unwrap_or_default()
-            .split(',')
-            .filter(|id| is_id(id))
-            .map(str::to_owned)
-            .collect(),
+        trigger: text(TRIGGER).parse().unwrap_or_default(),
+        replaces: id(text(REPLACES)),
+        revokes: text(REVOKES).split(',').filter_map(id).collect(),
         retired: annotation(metadata, RETIRED).is_some(),
         renewed: annotation(metadata, RENEWED).is_some(),
     }

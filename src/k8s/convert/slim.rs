@@ -21,10 +21,6 @@ pub struct Slim<Spec, Status> {
     pub status: Option<Status>,
 }
 
-/// For a spec or status of which nothing is needed.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Ignored {}
-
 /// A custom resource. Only its URL is needed, so it has no kind.
 pub fn resource(group: &str, version: &str, plural: &str) -> ApiResource {
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, ""), plural)
@@ -41,24 +37,17 @@ fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
         deletion_timestamp: Option<meta::Time>,
         labels: Option<BTreeMap<String, String>>,
     }
-    let Kept {
-        name,
-        uid,
-        resource_version,
-        creation_timestamp,
-        deletion_timestamp,
-        mut labels,
-    } = Kept::deserialize(deserializer)?;
-    if let Some(labels) = &mut labels {
+    let mut kept = Kept::deserialize(deserializer)?;
+    if let Some(labels) = &mut kept.labels {
         labels.retain(|key, _| key == NODE_POOL);
     }
     Ok(ObjectMeta {
-        name,
-        uid,
-        resource_version,
-        creation_timestamp,
-        deletion_timestamp,
-        labels,
+        name: kept.name,
+        uid: kept.uid,
+        resource_version: kept.resource_version,
+        creation_timestamp: kept.creation_timestamp,
+        deletion_timestamp: kept.deletion_timestamp,
+        labels: kept.labels,
         ..ObjectMeta::default()
     })
 }

@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Container, EnvFromSource, EnvVar, EnvVarSource, PodSpec};
 
+use super::each;
 use crate::model::text::{clean, host_of};
 use crate::model::{
     ClusterName, KarpenterSpec, Network, Reference, ReferenceKind, TOKEN_VARIABLE, TokenValue,
@@ -54,7 +55,7 @@ fn setting(container: &Container, name: &str, default: &str) -> Option<String> {
         (None, Some(variable)) if variable.value_from.is_none() => {
             variable.value.as_deref().unwrap_or_default()
         }
-        (None, None) if container.env_from.iter().flatten().next().is_none() => default,
+        (None, None) if each(&container.env_from).next().is_none() => default,
         _ => return None,
     };
     (!value.contains("$(")).then(|| clean(value))
@@ -82,34 +83,24 @@ pub fn is_karpenter(container: &Container) -> bool {
 
 /// The container that runs Karpenter.
 pub fn controller<'a>(spec: &'a PodSpec, secret: &str, key: &str) -> Option<&'a Container> {
-    let containers = &spec.containers;
-    let named = containers
-        .iter()
-        .find(|container| container.name == "controller");
-    named
-        .or_else(|| {
-            containers
-                .iter()
-                .find(|container| wiring(container, secret, key).0 != Wiring::Unset)
-        })
-        .or(containers.first())
+    let containers = || spec.containers.iter();
+    containers()
+        .find(|container| container.name == "controller")
+        .or_else(|| containers().find(|it| wiring(it, secret, key).0 != Wiring::Unset))
+        .or(containers().next())
 }
 
 /// Whether this container is a `joinkeeper run` that writes this Secret. What its flags do not say is taken to fit.
 pub fn is_operator(container: &Container, namespace: &str, secret: &str) -> bool {
-    let words = || container.command.iter().chain(&container.args).flatten();
-    let fits = |name, wanted| {
-        flag(container, name).is_none_or(|value| value == wanted || value.contains("$("))
+    let fits =
+        |name, wanted| flag(container, name).is_none_or(|it| it == wanted || it.contains("$("));
+    let image = container.image.as_deref().unwrap_or_default();
+    let is_one_off = |word: &str| {
+        ["sync", "rotate", "status", "--dry-run"].contains(&word)
+            || word.strip_prefix("--dry-run=").is_some_and(is_on)
     };
-    (container.name == "joinkeeper"
-        || container
-            .image
-            .as_ref()
-            .is_some_and(|image| image.contains("joinkeeper")))
-        && !words().any(|word| {
-            ["sync", "rotate", "status", "--dry-run"].contains(&word.as_str())
-                || word.strip_prefix("--dry-run=").is_some_and(is_on)
-        })
+    (container.name == "joinkeeper" || image.contains("joinkeeper"))
+        && !words(container).any(is_one_off)
         && fits("namespace", namespace)
         && fits("secret-name", secret)
 }
@@ -128,19 +119,14 @@ fn wiring(container: &Container, secret: &str, key: &str) -> (Wiring, Vec<Refere
     }
     let mut name = TOKEN_VARIABLE;
     if let Some(argument) = flag(container, FLAG) {
-        match argument
-            .strip_prefix("$(")
-            .and_then(|rest| rest.strip_suffix(')'))
-        {
+        let expanded = argument.strip_prefix("$(");
+        match expanded.and_then(|rest| rest.strip_suffix(')')) {
             Some(reference) => name = reference,
             None => return certain(from_literal(argument, true)),
         }
     }
     let mut places: Vec<_> = match variable(container, name) {
-        Some(EnvVar {
-            value_from: Some(source),
-            ..
-        }) => match from_value(source) {
+        Some(variable) if let Some(source) = &variable.value_from => match from_value(source) {
             Some(place) => vec![place],
             None => return certain(Wiring::Elsewhere("a field or a file of its pod".to_owned())),
         },
@@ -148,10 +134,7 @@ fn wiring(container: &Container, secret: &str, key: &str) -> (Wiring, Vec<Refere
             return certain(from_literal(value.as_deref().unwrap_or_default(), false));
         }
         // Of these, the last that has the key wins.
-        None => container
-            .env_from
-            .iter()
-            .flatten()
+        None => each(&container.env_from)
             .rev()
             .filter_map(|source| from_all_keys(source, name))
             .collect(),
@@ -207,27 +190,26 @@ fn from_literal(text: &str, in_flag: bool) -> Wiring {
 
 /// The last definition wins.
 fn variable<'a>(container: &'a Container, name: &str) -> Option<&'a EnvVar> {
-    container
-        .env
-        .iter()
-        .flatten()
-        .rfind(|variable| variable.name == name)
+    each(&container.env).rfind(|variable| variable.name == name)
 }
 
 fn literal<'a>(container: &'a Container, name: &str) -> Option<&'a str> {
     variable(container, name)?.value.as_deref()
 }
 
+fn words(container: &Container) -> impl Iterator<Item = &str> {
+    each(&container.command)
+        .chain(each(&container.args))
+        .map(String::as_str)
+}
+
 /// Go's flags take one dash or two, and the value after `=` or as the next word.
 fn flag<'a>(container: &'a Container, name: &str) -> Option<&'a str> {
-    let mut words = container.command.iter().chain(&container.args).flatten();
-    let mut found = None;
+    let (mut words, mut found) = (words(container), None);
     while let Some(word) = words.next() {
-        match word
-            .strip_prefix('-')
-            .and_then(|word| word.trim_start_matches('-').strip_prefix(name))
-        {
-            Some("") => found = words.next().map(String::as_str),
+        let undashed = word.strip_prefix('-').map(|it| it.trim_start_matches('-'));
+        match undashed.and_then(|word| word.strip_prefix(name)) {
+            Some("") => found = words.next(),
             Some(rest) => found = rest.strip_prefix('=').or(found),
             None => {}
         }

@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Node;
-use kube::api::{ApiResource, ListParams};
+use kube::api::ApiResource;
 use serde::Deserialize;
 
-use crate::k8s::client::{Client, MOST_OBJECTS};
+use crate::k8s::client::Client;
+use crate::k8s::collection::{Collection, Object};
 use crate::k8s::convert::claims::{Status, provider_key};
 use crate::k8s::convert::slim::Slim;
-use crate::k8s::convert::{requests, time};
+use crate::k8s::convert::{created, requests};
 use crate::model::text::clean;
-use crate::model::time::Time;
+use crate::model::time::{Time, keep_latest};
 use crate::model::{ApiResult, CertificateRequest, Claim, JoinStage, NodeState, Version};
 
 /// What the cluster shows of VMs. `None` is a list that was not read.
@@ -46,57 +47,36 @@ impl Client {
     pub(super) async fn kubelet_csrs(&self) -> ApiResult<BTreeMap<String, Vec<Csr>>> {
         let mut by_node: BTreeMap<_, Vec<_>> = BTreeMap::new();
         let keep = |csr: requests::Csr| {
+            let of_node = by_node.entry(csr.node()?);
             // Most nodes ask once, and a `Vec` would make room for four.
-            by_node
-                .entry(csr.node()?)
-                .or_insert_with(|| Vec::with_capacity(1))
-                .push(Csr {
-                    token_id: csr.token_id(),
-                    created: time(csr.metadata.creation_timestamp.as_ref()),
-                    stage: csr.stage(),
-                });
+            of_node.or_insert_with(|| Vec::with_capacity(1)).push(Csr {
+                token_id: csr.token_id(),
+                created: created(&csr.metadata),
+                stage: csr.stage(),
+            });
             Some(())
         };
-        self.list(
-            &self.all_of(&requests::kind()),
-            requests::of_kubelets(),
-            MOST_OBJECTS,
-            keep,
-        )
-        .await?;
+        let () = self.kubelet_requests().list(keep).await?;
         Ok(by_node)
+    }
+
+    pub(in crate::k8s) fn slim_nodes<K: Object<DynamicType = ApiResource>>(&self) -> Collection<K> {
+        self.all_of(&ApiResource::erase::<Node>(&()))
     }
 
     pub(super) async fn nodes(&self, selector: &str) -> ApiResult<Nodes> {
         let mut nodes = Nodes::default();
         let keep = |node: Slim<NodeSpec, Status>| {
-            let status = node.status.unwrap_or_default();
+            let (metadata, status) = (node.metadata, node.status.unwrap_or_default());
             // The only label that is kept is that of a NodePool.
-            if node
-                .metadata
-                .labels
-                .is_some_and(|labels| !labels.is_empty())
-            {
-                nodes.newest_kubelet = nodes
-                    .newest_kubelet
-                    .max(status.node_info.kubelet_version.parse().ok());
+            if metadata.labels.is_some_and(|labels| !labels.is_empty()) {
+                let kubelet = status.node_info.kubelet_version.parse().ok();
+                nodes.newest_kubelet = nodes.newest_kubelet.max(kubelet);
             }
-            nodes
-                .states
-                .insert(node.metadata.name?, node_state(&status));
-            nodes
-                .provider_ids
-                .insert(provider_key(&node.spec?.provider_id));
-            Some(())
+            nodes.states.insert(metadata.name?, node_state(&status));
+            Some(provider_key(&node.spec?.provider_id))
         };
-        let all = self.all_of(&ApiResource::erase::<Node>(&()));
-        self.list(
-            &all,
-            ListParams::default().labels(selector),
-            MOST_OBJECTS,
-            keep,
-        )
-        .await?;
+        nodes.provider_ids = self.slim_nodes().labels(selector).list(keep).await?;
         Ok(nodes)
     }
 }
@@ -105,21 +85,17 @@ impl Vms {
     pub fn stage(&self, claim: &Claim) -> JoinStage {
         match &self.nodes {
             Some(nodes) if nodes.has(claim) => JoinStage::Joined,
-            Some(_) if self.csrs.is_some() => self
-                .csrs_of(claim)
-                .map(|csr| csr.stage)
-                .max()
-                .unwrap_or(JoinStage::NoCsr),
+            Some(_) if self.csrs.is_some() => {
+                let stages = self.csrs_of(claim).map(|csr| csr.stage);
+                stages.max().unwrap_or(JoinStage::NoCsr)
+            }
             _ => JoinStage::Unknown,
         }
     }
 
     /// The request, made with a bootstrap token, at which this claim's VM is held up for good.
     pub fn unapproved(&self, claim: &Claim, overdue_before: Time) -> Option<CertificateRequest> {
-        if !matches!(
-            self.stage(claim),
-            JoinStage::CsrPending | JoinStage::CsrDenied
-        ) {
+        if ![JoinStage::CsrPending, JoinStage::CsrDenied].contains(&self.stage(claim)) {
             return None;
         }
         self.csrs_of(claim)
@@ -137,8 +113,7 @@ impl Vms {
         let mut issued = BTreeMap::new();
         for csr in self.csrs.iter().flat_map(BTreeMap::values).flatten() {
             if let (JoinStage::Issued, Some(id)) = (csr.stage, &csr.token_id) {
-                let last = issued.entry(id.clone()).or_insert(csr.created);
-                *last = csr.created.max(*last);
+                keep_latest(&mut issued, id.clone(), csr.created);
             }
         }
         issued
@@ -172,12 +147,9 @@ impl Vms {
 impl Nodes {
     /// A Node gets its provider id some time after it has joined, so its name counts too.
     fn has(&self, claim: &Claim) -> bool {
-        claim
-            .provider_id()
-            .is_some_and(|id| self.provider_ids.contains(id))
-            || names_of(claim)
-                .iter()
-                .any(|name| self.states.contains_key(name))
+        let has_id = |id| self.provider_ids.contains(id);
+        let has_name = |name| self.states.contains_key(name);
+        claim.provider_id().is_some_and(has_id) || names_of(claim).iter().any(has_name)
     }
 }
 
@@ -192,9 +164,7 @@ fn names_of(claim: &Claim) -> Vec<String> {
 fn node_state(status: &Status) -> NodeState {
     match status.get("Ready") {
         Some(ready) if ready.is_true() => NodeState::Ready,
-        Some(ready) if ready.status == "Unknown" => {
-            NodeState::Silent(time(ready.last_transition_time.as_ref()))
-        }
+        Some(ready) if ready.status == "Unknown" => NodeState::Silent(ready.since()),
         ready => NodeState::NotReady(clean(ready.map_or("", |ready| &ready.message))),
     }
 }

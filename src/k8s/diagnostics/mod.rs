@@ -5,22 +5,20 @@ mod survey;
 
 use std::sync::Arc;
 
-use k8s_openapi::api::authorization::v1::{
-    ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
-};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ApiResource, ListParams, PostParams};
+use kube::api::ApiResource;
 
-use super::client::{Client, MOST_OBJECTS, Object};
+use super::client::Client;
+use super::collection::Object;
 use super::convert::claims::{self, NodeClaim};
 use super::convert::installs;
 use super::convert::slim::NODE_POOL;
 use super::convert::wiring::is_operator;
-use super::observe::karpenter_s;
+
 use super::prove::access_review;
 use crate::model::{
-    ApiResult, Claim, Diagnostics, DiagnosticsRequest, FailureKind, Inventory, Location, Mode,
-    Settings,
+    ApiResult, Claim, Diagnostics, DiagnosticsRequest, Inventory, Location, Mode, Settings,
 };
 use joins::Vms;
 
@@ -54,21 +52,16 @@ impl Client {
                 }
             }),
         };
-        let of_each_suspect = request
-            .suspects
-            .iter()
-            .map(|claim| (claim.name.clone(), claim));
+        for claim in &request.suspects {
+            found.stages.insert(claim.name.clone(), vms.stage(claim));
+            if let Some(request) = vms.unapproved(claim, overdue_before) {
+                found.unapproved.insert(claim.name.clone(), request);
+            }
+        }
         Diagnostics {
             rbac_disabled,
             operator_runs: operator_runs.flatten(),
             karpenters: karpenters.and_then(|read| found.optional(read)),
-            stages: of_each_suspect
-                .clone()
-                .map(|(name, claim)| (name, vms.stage(claim)))
-                .collect(),
-            unapproved: of_each_suspect
-                .filter_map(|(name, claim)| Some((name, vms.unapproved(claim, overdue_before)?)))
-                .collect(),
             issued: vms.issued(),
             nodes: vms.node_states(&request.unusable),
             newest_kubelet: vms.nodes.and_then(|nodes| nodes.newest_kubelet),
@@ -79,72 +72,50 @@ impl Client {
     /// Looks through all Deployments, since a Karpenter may have any labels. The chart does not allow this, because
     /// their settings may hold other people's secrets.
     pub async fn find_karpenters(&self) -> ApiResult<Vec<Location>> {
-        self.list(
-            &self.all(),
-            ListParams::default(),
-            MOST_OBJECTS,
-            installs::location,
-        )
-        .await
+        self.all().list(installs::location).await
     }
 
     /// For `status`, which has no watch.
     pub async fn claims(&self) -> ApiResult<Inventory<Claim>> {
         let keep = |object: NodeClaim| object.metadata.uid.clone().zip(claims::claim(&object));
-        Ok(Arc::new(
-            self.list_served(claims::versions_of("nodeclaims"), keep)
-                .await?
-                .into_iter()
-                .collect(),
-        ))
+        let versions = claims::versions_of("nodeclaims");
+        self.list_served(versions, keep).await.map(Arc::new)
     }
 
     /// Lists the newest version that is served. Where Karpenter's CRDs are missing, there are no such objects.
-    pub(super) async fn list_served<K, T>(
+    pub(super) async fn list_served<
+        K: Object<DynamicType = ApiResource>,
+        T,
+        Kept: Default + Extend<T>,
+    >(
         &self,
         versions: [ApiResource; 2],
         keep: impl Fn(K) -> Option<T>,
-    ) -> ApiResult<Vec<T>>
-    where
-        K: Object<DynamicType = ApiResource>,
-    {
+    ) -> ApiResult<Kept> {
         for version in versions {
-            match self
-                .list(
-                    &self.all_of(&version),
-                    ListParams::default(),
-                    MOST_OBJECTS,
-                    &keep,
-                )
-                .await
-            {
-                Err(failure)
-                    if matches!(failure.kind, FailureKind::NotFound | FailureKind::NotServed) => {}
+            match self.all_of(&version).list(&keep).await {
+                Err(failure) if failure.is_unserved() => {}
                 other => return other,
             }
         }
-        Ok(Vec::new())
+        Ok(Kept::default())
     }
 
     /// Whether a `joinkeeper run` for this Secret has a running pod, of its own or Karpenter's. `None` if that cannot be seen.
     pub async fn operator_runs(&self, settings: &Settings) -> Option<bool> {
         let runs = |pod: Pod| {
             let (statuses, containers) = (pod.status?.container_statuses?, pod.spec?.containers);
+            let (namespace, secret) = (&settings.namespace, &settings.secret_name);
             let operator = containers
                 .iter()
-                .find(|it| is_operator(it, &settings.namespace, &settings.secret_name))?;
-            let state = statuses
-                .into_iter()
-                .find(|status| status.name == operator.name)?
-                .state?;
-            (pod.metadata.deletion_timestamp.is_none() && state.running.is_some()).then_some(())
+                .find(|it| is_operator(it, namespace, secret))?;
+            let status = statuses.into_iter().find(|it| it.name == operator.name)?;
+            (pod.metadata.deletion_timestamp.is_none() && status.state?.running.is_some())
+                .then_some(())
         };
-        let (everywhere, beside_karpenter) = (self.all(), self.namespaced(&settings.namespace));
-        let labelled = ListParams::default().labels("app.kubernetes.io/name=joinkeeper");
-        match futures::join!(
-            self.list(&everywhere, labelled, MOST_OBJECTS, runs),
-            self.list(&beside_karpenter, karpenter_s(settings), MOST_OBJECTS, runs)
-        ) {
+        let labelled = self.all().labels("app.kubernetes.io/name=joinkeeper");
+        let sidecars = self.karpenter_s(settings);
+        match futures::join!(labelled.list::<_, Vec<_>>(runs), sidecars.list(runs)) {
             (Ok(found), _) | (_, Ok(found)) if !found.is_empty() => Some(true),
             (Ok(_), Ok(_)) => Some(false),
             _ => None,
@@ -159,23 +130,15 @@ impl Client {
             resource: Some("nothing".to_owned()),
             ..Default::default()
         };
-        let (params, mine) = (PostParams::default(), access_review(nonsense.clone()));
-        let mine = self.call("", self.all().api.create(&params, &mine)).await;
+        let mine = access_review(nonsense.clone());
+        let mine = self.all().create(&mine, None).await;
         if !mine.is_ok_and(|review| review.status.is_some_and(|status| status.allowed)) {
             return false;
         }
-        let spec = SubjectAccessReviewSpec {
-            user: Some("joinkeeper-stranger".to_owned()),
-            resource_attributes: Some(nonsense),
-            ..Default::default()
-        };
-        let stranger = SubjectAccessReview {
-            spec,
-            ..Default::default()
-        };
-        let stranger = self
-            .call("", self.all().api.create(&params, &stranger))
-            .await;
+        let mut stranger = SubjectAccessReview::default();
+        stranger.spec.user = Some("joinkeeper-stranger".to_owned());
+        stranger.spec.resource_attributes = Some(nonsense);
+        let stranger = self.all().create(&stranger, None).await;
         stranger.is_ok_and(|review| review.status.is_some_and(|status| status.allowed))
     }
 }

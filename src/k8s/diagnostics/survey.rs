@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{ConfigMap, Event};
-use kube::api::{ListParams, PartialObjectMeta};
+use kube::api::PartialObjectMeta;
 use kube::config::Kubeconfig;
 
-use crate::k8s::client::{Client, MOST_OBJECTS, named};
+use crate::k8s::client::Client;
 use crate::k8s::convert::claims;
 use crate::k8s::convert::pools::{self, NodeClass, NodePool};
 use crate::model::text::host_of;
@@ -28,14 +28,14 @@ impl Client {
         let mut found = Diagnostics::default();
         found.hosts = found.required(hosts).unwrap_or_default();
         found.calico = found.required(calico).unwrap_or_default();
-        let pools = if *mode == Mode::Status {
-            let pools = found.required(pools).unwrap_or_default();
+        let pools: Vec<_> = if *mode == Mode::Status {
+            let pools: Vec<_> = found.required(pools).unwrap_or_default();
             found.unhealthy_pools = pools.iter().filter_map(pools::unhealthy_pool).collect();
             pools
         } else {
             found.optional(pools).unwrap_or_default()
         };
-        let classes = found.optional(classes).unwrap_or_default();
+        let classes: Vec<_> = found.optional(classes).unwrap_or_default();
         found.unready_classes = classes
             .iter()
             .filter_map(|class| pools::unready_class(class, &pools))
@@ -67,42 +67,31 @@ impl Client {
             Some(())
         };
         // The Events of an object that has no namespace are put in this one.
-        let warnings = ListParams::default().fields("involvedObject.kind=NodeClaim,type=Warning");
-        let listed = self
-            .list(&self.namespaced("default"), warnings, MOST_OBJECTS, keep)
-            .await;
-        (latest.into_values().collect(), listed.map(drop))
+        let events = self.namespaced("default");
+        let warnings = events.fields("involvedObject.kind=NodeClaim,type=Warning");
+        let listed = warnings.list(keep).await;
+        (latest.into_values().collect(), listed)
     }
 
     async fn server_version(&self) -> ApiResult<Option<Version>> {
-        let info = self
-            .call("get /version", self.kube.apiserver_version())
-            .await?;
+        let request = self.kube.apiserver_version();
+        let info = self.call("get /version", None, request).await?;
         Ok(info.git_version.parse().ok())
     }
 
     async fn api_hosts(&self) -> ApiResult<Vec<String>> {
-        let info: Option<ConfigMap> = self
-            .find(&self.namespaced("kube-public"), "cluster-info")
-            .await?;
-        let kubeconfig = info
-            .and_then(|info| Kubeconfig::from_yaml(info.data?.get("kubeconfig")?).ok())
-            .unwrap_or_default();
-        Ok(kubeconfig
-            .clusters
-            .into_iter()
-            .filter_map(|named| host_of(&named.cluster?.server?))
-            .take(8)
-            .collect())
+        let public = self.namespaced::<ConfigMap>("kube-public");
+        let info = public.find("cluster-info").await?;
+        let kubeconfig =
+            info.and_then(|it| Kubeconfig::from_yaml(it.data?.get("kubeconfig")?).ok());
+        let clusters = kubeconfig.unwrap_or_default().clusters.into_iter();
+        let hosts = clusters.filter_map(|named| host_of(&named.cluster?.server?));
+        Ok(hosts.take(8).collect())
     }
 
     async fn has_calico(&self) -> ApiResult<bool> {
         let daemon_sets = self.all::<PartialObjectMeta<DaemonSet>>();
-        let found = self
-            .list(&daemon_sets, named("calico-node"), MOST_OBJECTS, |_| {
-                Some(())
-            })
-            .await?;
+        let found: Vec<_> = daemon_sets.named("calico-node").list(Some).await?;
         Ok(!found.is_empty())
     }
 }

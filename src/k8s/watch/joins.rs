@@ -5,29 +5,21 @@ use std::sync::Arc;
 use kube::runtime::watcher::Event;
 use tokio::time::sleep;
 
-use super::{Pauses, Slot, Watches, replace};
+use super::{Index, Pauses, Watches};
 use crate::k8s::convert::claims::{NodeClaim, vm_names};
 use crate::k8s::convert::requests;
-use crate::model::{FailureKind, JoinRequest};
+use crate::model::FailureKind;
 
 /// An account that may list and not watch would list every request at each try, so it tries once in this many rechecks.
 const RECHECKS_WHILE_FORBIDDEN: u32 = 10;
 
 impl Watches {
     pub(super) async fn keep_requests(self) {
-        let slot: Slot<JoinRequest> = |background| &mut background.joins.requests;
-        let (csrs, params) = (
-            self.client.all_of(&requests::kind()),
-            requests::of_kubelets(),
-        );
+        let mut index = Index::new(&self, requests::join_request, |it| &mut it.joins.requests);
         let (mut pauses, mut warned) = (Pauses::new(self.recheck), false);
         loop {
-            let failure = self
-                .fill(&csrs, &params, requests::join_request, slot, |_, _| ())
-                .await;
-            if failure.kind != FailureKind::Pending {
-                replace(&self.background, slot, Err(failure.clone()));
-            }
+            let failure = index.fill(&self.client.kubelet_requests()).await;
+            index.replace(Err(failure.clone()));
             if failure.kind == FailureKind::Forbidden {
                 if !std::mem::replace(&mut warned, true) {
                     tracing::warn!("unexpected joins will not be noticed: {failure}");

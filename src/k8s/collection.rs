@@ -1,0 +1,173 @@
+//! kube's typed `Api`, with the client's deadline on each request, and errors that name the missing right.
+
+use std::fmt::Debug;
+
+use itertools::Itertools;
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::{ApiResource, DeleteParams, ListParams, Patch, PatchParams, PostParams};
+use kube::{Api, Resource};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::client::Client;
+use crate::model::text::prefixed;
+use crate::model::{ApiResult, Failure, FailureKind, Token};
+
+pub const FIELD_MANAGER: &str = "joinkeeper";
+/// Small, since a page is held whole while it is decoded.
+pub const PAGE: u32 = 250;
+/// Four times the nodes that AKS allows in a cluster.
+pub const MOST_OBJECTS: usize = 20_000;
+
+/// What kube asks of a type that is read or watched.
+pub trait Object: Resource + Clone + Debug + DeserializeOwned + Send + 'static {}
+impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Object for K {}
+
+/// A kind that lives in namespaces.
+pub trait Namespaced: Object<DynamicType = (), Scope = NamespaceResourceScope> {}
+impl<K: Object<DynamicType = (), Scope = NamespaceResourceScope>> Namespaced for K {}
+
+/// The objects of one kind, in one namespace or in all.
+pub struct Collection<K> {
+    client: Client,
+    pub api: Api<K>,
+    /// As `kubectl auth can-i` has it, such as `deployments.apps in kube-system`.
+    name: String,
+    /// Which of them a list or a watch is about.
+    pub selection: ListParams,
+    /// A longer list is a failure.
+    most: usize,
+}
+
+impl Client {
+    pub(super) fn namespaced<K: Namespaced>(&self, namespace: &str) -> Collection<K> {
+        self.collection(Api::namespaced(self.kube.clone(), namespace), &())
+    }
+
+    pub(super) fn all<K: Resource<DynamicType = ()>>(&self) -> Collection<K> {
+        self.collection(Api::all(self.kube.clone()), &())
+    }
+
+    /// For a kind that has no type in k8s-openapi, or of which only a part is decoded.
+    pub(super) fn all_of<K>(&self, kind: &ApiResource) -> Collection<K>
+    where
+        K: Resource<DynamicType = ApiResource>,
+    {
+        self.collection(Api::all_with(self.kube.clone(), kind), kind)
+    }
+
+    fn collection<K: Resource>(&self, api: Api<K>, kind: &K::DynamicType) -> Collection<K> {
+        let plural = format!("{}.{}", K::plural(kind), K::group(kind));
+        Collection {
+            client: self.clone(),
+            name: plural.trim_end_matches('.').to_owned() + &prefixed(" in ", api.namespace()),
+            api,
+            selection: ListParams::default().limit(PAGE),
+            most: MOST_OBJECTS,
+        }
+    }
+}
+
+impl<K: Object> Collection<K> {
+    pub fn labels(mut self, selector: &str) -> Self {
+        self.selection = self.selection.labels(selector);
+        self
+    }
+
+    pub fn fields(mut self, selector: &str) -> Self {
+        self.selection = self.selection.fields(selector);
+        self
+    }
+
+    pub fn named(self, name: &str) -> Self {
+        self.fields(&format!("metadata.name={name}"))
+    }
+
+    pub fn at_most(self, most: usize) -> Self {
+        Self { most, ..self }
+    }
+
+    pub fn right(&self, verb: &str) -> String {
+        format!("{verb} {}", self.name)
+    }
+
+    /// `None` if the API server says that the object does not exist. kube's `get_opt` would believe a proxy's 404 too.
+    pub async fn find(&self, name: &str) -> ApiResult<Option<K>> {
+        match self.call("get", None, self.api.get(name)).await {
+            Err(failure) if failure.kind == FailureKind::NotFound => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Lists a page at a time, and keeps only what `keep` makes of each object.
+    pub async fn list<T, Kept>(&self, mut keep: impl FnMut(K) -> Option<T>) -> ApiResult<Kept>
+    where
+        Kept: Default + Extend<T>,
+    {
+        let (mut params, mut kept, mut seen) = (self.selection.clone(), Kept::default(), 0);
+        loop {
+            let page = self.call("list", None, self.api.list(&params)).await?;
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            let is_last = params.continue_token.is_none();
+            // An empty page counts as full, so that a list ends even if the server never says so.
+            seen += page
+                .items
+                .len()
+                .max(if is_last { 0 } else { PAGE as usize });
+            if seen > self.most {
+                let selectors = params.label_selector.iter().chain(&params.field_selector);
+                return Err(self.too_many(&selectors.map(|it| format!(" with {it}")).join("")));
+            }
+            kept.extend(page.items.into_iter().filter_map(&mut keep));
+            if is_last {
+                return Ok(kept);
+            }
+        }
+    }
+
+    pub fn too_many(&self, which: &str) -> Failure {
+        let why = format!("there are more than joinkeeper's limit of {}", self.most);
+        Failure::unavailable(&self.right("list"), &(why + which))
+    }
+
+    pub async fn delete(&self, name: &str, params: &DeleteParams) -> ApiResult<()> {
+        let request = self.api.delete(name, params);
+        self.call("delete", None, request).await.map(drop)
+    }
+
+    async fn call<T>(
+        &self,
+        verb: &str,
+        carried: Option<&Token>,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> ApiResult<T> {
+        self.client.call(&self.right(verb), carried, request).await
+    }
+}
+
+/// `carried` is the token that the object has in it, if any.
+impl<K: Object + Serialize> Collection<K> {
+    pub async fn create(&self, object: &K, carried: Option<&Token>) -> ApiResult<K> {
+        let params = post_params();
+        self.call("create", carried, self.api.create(&params, object))
+            .await
+    }
+
+    /// A merge patch leaves other keys and annotations alone, and the `resourceVersion` in it makes it conditional.
+    pub async fn patch(&self, name: &str, patch: &K, carried: Option<&Token>) -> ApiResult<K> {
+        let params = PatchParams {
+            field_manager: Some(FIELD_MANAGER.to_owned()),
+            ..PatchParams::default()
+        };
+        let patch = Patch::Merge(patch);
+        self.call("patch", carried, self.api.patch(name, &params, &patch))
+            .await
+    }
+}
+
+pub fn post_params() -> PostParams {
+    PostParams {
+        dry_run: false,
+        field_manager: Some(FIELD_MANAGER.to_owned()),
+    }
+}
