@@ -14,6 +14,7 @@ use azure_identity::{
     WorkloadIdentityCredential, WorkloadIdentityCredentialOptions,
 };
 use clap::ValueEnum;
+use itertools::Itertools;
 use reqwest::Url;
 
 use super::failure;
@@ -46,25 +47,22 @@ impl Credential {
     pub fn new(
         kind: CredentialKind,
         endpoint: &Url,
-        transport: Arc<Transport>,
+        mut transport: Arc<Transport>,
     ) -> Result<Self, String> {
-        let missing: Vec<_> = WORKLOAD_VARIABLES
-            .into_iter()
-            .filter(|name| variable(name).is_none())
-            .collect();
-        let (kind, transport) = match kind {
-            CredentialKind::Auto if missing.is_empty() => {
-                (CredentialKind::WorkloadIdentity, transport)
-            }
-            CredentialKind::Auto => (CredentialKind::Cli, transport),
-            CredentialKind::WorkloadIdentity if !missing.is_empty() => {
-                return Err(format!(
-                    "--azure-credential workload-identity needs {}; label the pod azure.workload.identity/use=true",
-                    missing.join(", ")
-                ));
-            }
-            CredentialKind::ManagedIdentity => (kind, Arc::new(Transport::for_managed_identity()?)),
-            _ => (kind, transport),
+        let is_unset = |name: &&str| variable(name).is_none();
+        let missing = WORKLOAD_VARIABLES.into_iter().filter(is_unset).join(", ");
+        if kind == CredentialKind::WorkloadIdentity && !missing.is_empty() {
+            return Err(format!(
+                "--azure-credential workload-identity needs {missing}; label the pod azure.workload.identity/use=true"
+            ));
+        }
+        if kind == CredentialKind::ManagedIdentity {
+            transport = Arc::new(Transport::for_managed_identity()?);
+        }
+        let kind = match kind {
+            CredentialKind::Auto if missing.is_empty() => CredentialKind::WorkloadIdentity,
+            CredentialKind::Auto => CredentialKind::Cli,
+            kind => kind,
         };
         let authority =
             variable("AZURE_AUTHORITY_HOST").unwrap_or_else(|| authority(endpoint).to_owned());
@@ -135,11 +133,9 @@ impl Credential {
         let mut why = format!("no token from Entra: {}", with_causes(error));
         let assertion = variable(TOKEN_FILE).and_then(|path| std::fs::read_to_string(path).ok());
         if let Some(assertion) = assertion
-            .as_deref()
-            .map(str::trim)
-            .filter(|assertion| !assertion.is_empty())
+            && !assertion.trim().is_empty()
         {
-            why = why.replace(assertion, REDACTED);
+            why = why.replace(assertion.trim(), REDACTED);
         }
         let remedy = match self.kind {
             CredentialKind::WorkloadIdentity => {

@@ -43,7 +43,6 @@ pub struct Azure {
     settings: AzureSettings,
     transport: Arc<Transport>,
     credential: Credential,
-    deadline: Duration,
 }
 
 impl Azure {
@@ -52,42 +51,36 @@ impl Azure {
         let transport = Arc::new(Transport::https()?);
         let credential =
             Credential::new(settings.credential, &settings.endpoint, transport.clone())?;
-        let deadline = settings
-            .poll_interval
-            .clamp(Duration::from_secs(5), Duration::from_secs(20));
+
         Ok(Self {
             settings,
             transport,
             credential,
-            deadline,
             failures: 0,
         })
     }
 
     /// How long to wait before the next poll.
     pub fn next_pause(&self) -> Duration {
-        let asked = if self.failures > 0 {
-            self.transport.take_retry_after()
-        } else {
-            None
+        let asked = match self.failures {
+            0 => None,
+            _ => self.transport.take_retry_after(),
         };
-        pause(self.settings.poll_interval, self.failures, asked)
-            .mul_f64(rand::rng().random_range(1.0..1.2))
+        let jitter = rand::rng().random_range(1.0..1.2);
+        pause(self.settings.poll_interval, self.failures, asked).mul_f64(jitter)
     }
 
     pub async fn poll(&mut self, now: Time) -> Result<ManagedCluster, AzureFailure> {
-        let late = failure(
-            &format!("no answer within {} s", self.deadline.as_secs()),
-            REACH,
-        );
+        let interval = self.settings.poll_interval;
+        let deadline = interval.clamp(Duration::from_secs(5), Duration::from_secs(20));
+        let late = format!("no answer within {} s", deadline.as_secs());
         self.transport.take_outage();
-        let outcome = tokio::time::timeout(self.deadline, self.get(now)).await;
+        let outcome = tokio::time::timeout(deadline, self.get(now)).await;
         let outage = outcome.is_err() || self.transport.take_outage();
-        let outcome = outcome.unwrap_or(Err(late));
-        self.failures = if outcome.is_ok() {
-            0
-        } else {
-            self.failures.saturating_add(1)
+        let outcome = outcome.unwrap_or(Err(failure(&late, REACH)));
+        self.failures = match outcome {
+            Ok(_) => 0,
+            Err(_) => self.failures.saturating_add(1),
         };
         let name = self.settings.cluster.name();
         outcome
@@ -96,22 +89,13 @@ impl Azure {
     }
 
     async fn get(&mut self, now: Time) -> Result<ManagedCluster, AzureFailure> {
-        let AzureSettings {
-            cluster,
-            endpoint,
-            api_version,
-            ..
-        } = &self.settings;
-        let bearer = self.credential.bearer().await?;
-        let mut url = endpoint.clone();
+        let (cluster, mut url) = (&self.settings.cluster, self.settings.endpoint.clone());
         url.set_path(cluster.path());
         url.query_pairs_mut()
-            .append_pair("api-version", api_version);
-        let (status, body) = self
-            .transport
-            .get(url, &bearer)
-            .await
-            .map_err(|why| failure(&why, REACH))?;
+            .append_pair("api-version", &self.settings.api_version);
+        let bearer = self.credential.bearer().await?;
+        let reply = self.transport.get(url, &bearer).await;
+        let (status, body) = reply.map_err(|why| failure(&why, REACH))?;
         if status == 200 {
             let remedy = "Check --azure-endpoint, and any proxy on the way to it.";
             return reply::managed_cluster(&body, now)
@@ -132,13 +116,8 @@ impl Azure {
             300..400 => "joinkeeper follows no redirect. Set --azure-endpoint to Resource Manager itself.".to_owned(),
             _ => "joinkeeper tries again by itself. If this lasts, see Azure's service health.".to_owned(),
         };
-        Err(failure(
-            &format!(
-                "HTTP {status} {}",
-                reply::error(&body).replace(&bearer, REDACTED)
-            ),
-            &remedy,
-        ))
+        let why = reply::error(&body).replace(&bearer, REDACTED);
+        Err(failure(&format!("HTTP {status} {why}"), &remedy))
     }
 }
 
@@ -155,10 +134,8 @@ fn failure(why: &str, remedy: &str) -> AzureFailure {
 /// By hand, because `backon` cannot take a `Retry-After`.
 fn pause(interval: Duration, failures: u32, asked: Option<Duration>) -> Duration {
     let backoff = interval.saturating_mul(1 << failures.saturating_sub(1).min(16));
-    backoff
-        .max(asked.unwrap_or_default())
-        .min(LONGEST_PAUSE)
-        .max(interval)
+    let wanted = backoff.max(asked.unwrap_or_default());
+    wanted.min(LONGEST_PAUSE).max(interval)
 }
 
 #[cfg(test)]

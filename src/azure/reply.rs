@@ -1,10 +1,11 @@
 //! Reads Resource Manager's replies. The SDK's `ManagedCluster` rejects some real ones, so only its parts are used.
 
 use azure_mgmt_containerservice::models::{
-    ContainerServiceNetworkProfile, ManagedClusterAgentPoolProfile, PowerState, power_state::Code,
+    ContainerServiceNetworkProfile, ManagedClusterAgentPoolProfile, PowerState,
 };
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::model::text::{clean, host_of};
 use crate::model::time::Time;
@@ -15,80 +16,51 @@ pub fn managed_cluster(body: &[u8], asked_at: Time) -> Option<ManagedCluster> {
     let reply: Value = serde_json::from_slice(body).ok()?;
     let properties = &reply["properties"];
     let state = properties["provisioningState"].as_str()?;
-    let power = match PowerState::deserialize(&properties["powerState"])
-        .ok()
-        .and_then(|power| power.code)
-    {
+    let power = PowerState::deserialize(&properties["powerState"]).unwrap_or_default();
+    let power = match &power.code {
         _ if is(state, "Starting") => Power::Starting,
-        Some(Code::Stopped) => Power::Stopped,
-        Some(Code::UnknownValue(code)) if is(&code, "Stopped") => Power::Stopped,
-        code if is_settled(state) && is(&name(code.as_ref()), "Running") => Power::Running,
+        code if says(code, "Stopped") => Power::Stopped,
+        code if says(code, "Running") && is_settled(state) => Power::Running,
         _ => Power::Other,
     };
-    let network = ContainerServiceNetworkProfile::deserialize(&properties["networkProfile"])
-        .unwrap_or_default();
+    let profile = &properties["networkProfile"];
+    let network = ContainerServiceNetworkProfile::deserialize(profile).unwrap_or_default();
+    let has_ipv6 = network.ip_families.iter().any(|it| says(it, "IPv6"));
     let unsupported = [
-        (
-            "Calico",
-            is(&name(network.network_policy.as_ref()), "calico"),
-        ),
-        (
-            "kubenet",
-            is(&name(network.network_plugin.as_ref()), "kubenet"),
-        ),
-        (
-            "IPv6",
-            network
-                .ip_families
-                .iter()
-                .any(|family| is(&name(Some(family)), "IPv6")),
-        ),
+        says(&network.network_policy, "calico").then_some("Calico"),
+        says(&network.network_plugin, "kubenet").then_some("kubenet"),
+        has_ipv6.then_some("IPv6"),
     ];
-    let backend_pool = network
-        .load_balancer_profile
-        .and_then(|profile| profile.backend_pool_type);
+    let load_balancer = network.load_balancer_profile.unwrap_or_default();
+    let pools = properties["agentPoolProfiles"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    let host = |key| host_of(properties[key].as_str()?);
+    let provisioning = properties["nodeProvisioningProfile"]["mode"].as_str();
     Some(ManagedCluster {
         asked_at,
         name: None,
         power,
-        network: network_settings(&properties["networkProfile"]),
-        pools: properties["agentPoolProfiles"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(agent_pool)
-            .take(MOST_POOLS)
-            .collect(),
-        hosts: ["fqdn", "privateFQDN"]
-            .iter()
-            .filter_map(|key| host_of(properties[key].as_str()?))
-            .collect(),
-        unsupported_network: unsupported
-            .into_iter()
-            .filter_map(|(what, used)| used.then_some(what))
-            .collect(),
-        ip_based_backend_pool: is(&name(backend_pool.as_ref()), "nodeIP"),
+        network: network_settings(profile),
+        pools: pools.filter_map(agent_pool).take(MOST_POOLS).collect(),
+        hosts: itertools::chain(host("fqdn"), host("privateFQDN")).collect(),
+        unsupported_network: unsupported.into_iter().flatten().collect(),
+        ip_based_backend_pool: says(&load_balancer.backend_pool_type, "nodeIP"),
         rbac_disabled: properties["enableRBAC"] == false,
-        auto_provisioning: properties["nodeProvisioningProfile"]["mode"]
-            .as_str()
-            .map(|mode| is(mode, "Auto")),
+        auto_provisioning: provisioning.map(|mode| is(mode, "Auto")),
     })
 }
 
 /// The SDK's models are older than `networkDataplane`.
 fn network_settings(profile: &Value) -> Network {
-    let setting = |key| {
-        profile[key]
-            .as_str()
-            .map(|value: &str| clean(value).to_lowercase())
-    };
+    let setting = |key: &str| Some(clean(profile[key].as_str()?).to_lowercase());
     let dataplane = setting("networkDataplane");
+    let mode = setting("networkPluginMode").unwrap_or_default();
     Network {
         plugin: setting("networkPlugin"),
         // A missing mode means none only in a reply that is new enough to have both.
-        plugin_mode: dataplane
-            .is_some()
-            .then(|| setting("networkPluginMode").unwrap_or_default()),
+        plugin_mode: dataplane.is_some().then_some(mode),
         dataplane,
     }
 }
@@ -104,9 +76,7 @@ fn agent_pool(profile: &Value) -> Option<AgentPool> {
     let name = Some(profile.name.to_ascii_lowercase()).filter(|name| is_label(name))?;
     Some(AgentPool {
         name,
-        image: properties
-            .node_image_version
-            .filter(|image| is_label(image)),
+        image: properties.node_image_version.filter(|it| is_label(it)),
         activity,
     })
 }
@@ -115,11 +85,7 @@ fn agent_pool(profile: &Value) -> Option<AgentPool> {
 pub fn error(body: &[u8]) -> String {
     let reply: Value = serde_json::from_slice(body).unwrap_or_default();
     let error = reply.get("error").unwrap_or(&reply);
-    ["code", "message"]
-        .iter()
-        .filter_map(|key| error[key].as_str())
-        .collect::<Vec<_>>()
-        .join(": ")
+    itertools::chain(error["code"].as_str(), error["message"].as_str()).join(": ")
 }
 
 /// Real replies differ from the specification in letter case.
@@ -128,25 +94,18 @@ fn is(value: &str, expected: &str) -> bool {
 }
 
 fn is_settled(state: &str) -> bool {
-    ["Succeeded", "Failed", "Canceled"]
-        .iter()
-        .any(|settled| is(state, settled))
+    is(state, "Succeeded") || is(state, "Failed") || is(state, "Canceled")
 }
 
 /// Pools and images are compared with Node labels, and stored.
 fn is_label(text: &str) -> bool {
-    (1..=63).contains(&text.len())
-        && text
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    (1..=63).contains(&text.len()) && text.chars().all(is_plain)
 }
 
-/// An enum's value as ARM wrote it, whether or not the SDK knows it.
-fn name(value: Option<&impl Serialize>) -> String {
-    serde_json::to_value(value)
-        .ok()
-        .and_then(|value| value.as_str().map(str::to_owned))
-        .unwrap_or_default()
+/// Compares an enum's value as ARM wrote it, whether or not the SDK knows it.
+fn says(value: &impl Serialize, expected: &str) -> bool {
+    json!(value).as_str().is_some_and(|it| is(it, expected))
 }
 
 #[cfg(test)]

@@ -36,10 +36,8 @@ impl Transport {
             .redirect(redirect::Policy::none())
             .user_agent(concat!("joinkeeper/", env!("CARGO_PKG_VERSION")));
         let client = builder.build().map_err(|error| {
-            format!(
-                "cannot set up TLS for Azure: {}; check SSL_CERT_FILE",
-                with_causes(&error)
-            )
+            let why = with_causes(&error);
+            format!("cannot set up TLS for Azure: {why}; check SSL_CERT_FILE")
         })?;
         Ok(Self {
             client,
@@ -65,27 +63,19 @@ impl Transport {
     async fn send(&self, request: RequestBuilder) -> Result<(u16, Vec<u8>), String> {
         let broken = |error: reqwest::Error| with_causes(&error.without_url());
         let reply = request.send().await;
-        self.outage.store(
-            !reply
-                .as_ref()
-                .is_ok_and(|reply| !reply.status().is_server_error()),
-            Ordering::Relaxed,
-        );
+        let answered = matches!(&reply, Ok(reply) if !reply.status().is_server_error());
+        self.outage.store(!answered, Ordering::Relaxed);
         let mut reply = reply.map_err(broken)?;
-        let seconds = reply
-            .headers()
-            .get(header::RETRY_AFTER)
-            .and_then(|value| value.to_str().ok()?.parse().ok());
+        let asked = reply.headers().get(header::RETRY_AFTER);
+        let seconds = asked.and_then(|value| value.to_str().ok()?.parse().ok());
         if let Ok(mut retry_after) = self.retry_after.lock() {
             *retry_after = seconds.map(Duration::from_secs);
         }
         let mut body = Vec::new();
         while let Some(chunk) = reply.chunk().await.map_err(broken)? {
             if body.len() + chunk.len() > LARGEST_REPLY {
-                return Err(format!(
-                    "the reply is over the limit of {} MiB",
-                    LARGEST_REPLY >> 20
-                ));
+                let limit = LARGEST_REPLY >> 20;
+                return Err(format!("the reply is over the limit of {limit} MiB"));
             }
             body.extend_from_slice(&chunk);
         }
@@ -97,11 +87,8 @@ impl Transport {
 impl HttpClient for Transport {
     async fn execute_request(&self, request: &Request) -> azure_core::Result<AsyncRawResponse> {
         let failed = |why: String| azure_core::Error::with_message(ErrorKind::Io, why);
-        let method = request
-            .method()
-            .as_str()
-            .parse()
-            .map_err(|_| failed("unknown HTTP method".to_owned()))?;
+        let method = request.method().as_str().parse();
+        let method = method.map_err(|_| failed("unknown HTTP method".to_owned()))?;
         let mut builder = self.client.request(method, request.url().clone());
         for (name, value) in request.headers().iter() {
             builder = builder.header(name.as_str(), value.as_str());
@@ -111,9 +98,8 @@ impl HttpClient for Transport {
         }
         let (status, body) = self.send(builder).await.map_err(failed)?;
         // azure_identity adds this number to the time unchecked, and would panic.
-        let lifetime = serde_json::from_slice::<serde_json::Value>(&body)
-            .ok()
-            .and_then(|reply| reply["expires_in"].as_i64());
+        let reply: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
+        let lifetime = reply["expires_in"].as_i64();
         if lifetime.is_some_and(|seconds| u32::try_from(seconds).is_err()) {
             return Err(failed("the token's lifetime is out of range".to_owned()));
         }

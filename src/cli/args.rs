@@ -10,14 +10,15 @@ use tracing::level_filters::LevelFilter;
 use super::flags;
 use super::values::{self, EventKinds};
 use crate::azure::{AzureSettings, ClusterId, CredentialKind};
-use crate::model::text::{clean, quoted};
+use crate::model::text::{clean, prefixed, quoted};
 use crate::model::time::Span;
-use crate::model::{MOST_ENTRIES, Mode, RestartMode, Settings, SharedSettings, Source, Version};
+use crate::model::{
+    MOST_ENTRIES, Mode, RestartMode, Settings, SharedSettings, Source, USUAL_SELECTOR, Version,
+};
 
 const NAMESPACE: &str = "kube-system";
 const SECRET_NAME: &str = "karpenter-bootstrap-token";
 const SECRET_KEY: &str = "token";
-const SELECTOR: &str = "app.kubernetes.io/name=karpenter";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -132,7 +133,7 @@ pub struct Args {
     pub log_level: LevelFilter,
     /// How to write logs [default: text on a terminal, else json]
     #[arg(long, value_name = "FORMAT", help_heading = "Process")]
-    pub log_format: Option<LogFormat>,
+    pub log_format: Option<Format>,
 }
 
 #[derive(Clone, Debug, Subcommand)]
@@ -144,7 +145,7 @@ pub enum Command {
     Status {
         /// How to print it
         #[arg(long, short, value_name = "FORMAT", default_value = "text")]
-        output: Output,
+        output: Format,
         /// Exit 1 on a warning too, and unless new nodes are known to be able to join
         #[arg(long)]
         strict: bool,
@@ -180,13 +181,7 @@ pub enum Command {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Output {
-    Text,
-    Json,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum LogFormat {
+pub enum Format {
     Text,
     Json,
 }
@@ -203,41 +198,34 @@ impl Args {
 
     /// Refuses, before any request, flags that no recorded setting could make right.
     pub fn check_shared_flags(&self) -> Result<(), String> {
-        let complete = matches!(self.command, Command::Run)
-            || (self.token_ttl.is_some() && self.overlap.is_some());
-        if matches!(self.command, Command::Rotate { .. }) && self.source == Some(Source::Aks) {
+        let is_rotate = matches!(self.command, Command::Rotate { .. });
+        if is_rotate && self.source == Some(Source::Aks) {
             return Err(super::sync::NOTHING_TO_ROTATE.to_owned());
         }
-        if complete {
-            self.settings(Mode::Operator, SharedSettings::default())
-                .shared
-                .validate()
-        } else {
-            Ok(())
+        if matches!(self.command, Command::Run) || self.token_ttl.and(self.overlap).is_some() {
+            self.unrecorded(Mode::Operator).shared.validate()?;
         }
+        Ok(())
     }
 
+    /// The settings as they are until the recorded ones have been read.
+    pub fn unrecorded(&self, mode: Mode) -> Settings {
+        self.settings(mode, SharedSettings::default())
+    }
+
+    /// `defaults` are the recorded settings, which flags override.
     pub fn settings(&self, mode: Mode, defaults: SharedSettings) -> Settings {
-        let flag = |name: &str, value: &str, default: &str| {
-            if value == default {
-                String::new()
-            } else {
-                format!(" --{name} {}", quoted(&clean(value)))
-            }
-        };
-        let kubeconfig = self
-            .kubeconfig
-            .as_ref()
-            .map(|path| path.display().to_string());
-        let secret_key = self.secret_key.clone().or(defaults
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.to_string_lossy());
+        // Anyone who may write the Secret may have recorded these.
+        let recorded_key = defaults
             .secret_key
-            .and_then(|key| values::secret_key(&key).ok()));
-        let selector = self.selector.clone().or(defaults
-            .selector
-            .and_then(|labels| values::selector(&labels).ok()));
+            .filter(|it| values::secret_key(it).is_ok());
+        let recorded_selector = defaults.selector.filter(|it| values::selector(it).is_ok());
+        let secret_key = self.secret_key.clone().or(recorded_key);
+        let selector = self.selector.clone().or(recorded_selector);
         Settings {
             secret_key: secret_key.clone().unwrap_or(SECRET_KEY.to_owned()),
-            selector: selector.clone().unwrap_or(SELECTOR.to_owned()),
+            selector: selector.clone().unwrap_or(USUAL_SELECTOR.to_owned()),
             read_only: self.dry_run || mode == Mode::Status,
             mode,
             shared: SharedSettings {
@@ -253,7 +241,7 @@ impl Args {
                 overlap: self.overlap.unwrap_or(defaults.overlap),
                 restart: self.restart.unwrap_or(defaults.restart),
                 secret_key: secret_key.filter(|key| key != SECRET_KEY),
-                selector: selector.filter(|labels| labels != SELECTOR),
+                selector: selector.filter(|labels| labels != USUAL_SELECTOR),
             },
             namespace: self.namespace().to_owned(),
             kubernetes_version: match self.command {
@@ -269,25 +257,18 @@ impl Args {
             max_restart_delay: self.max_restart_delay,
             join_timeout: self.join_timeout,
             own_pod: std::env::var("HOSTNAME").ok(),
-            kubectl_flags: flag("kubeconfig", &kubeconfig.unwrap_or_default(), "")
-                + &flag("context", self.context.as_deref().unwrap_or_default(), ""),
+            kubectl_flags: flag("kubeconfig", kubeconfig.as_deref(), "")
+                + &flag("context", self.context.as_deref(), ""),
             program: flags::program(),
-            joinkeeper_flags: [
-                flag("namespace", self.namespace(), NAMESPACE),
-                flag("secret-name", &self.secret_name, SECRET_NAME),
-                flag(
-                    "secret-key",
-                    self.secret_key.as_deref().unwrap_or_default(),
-                    "",
-                ),
-                flag("selector", self.selector.as_deref().unwrap_or_default(), ""),
-            ]
-            .concat(),
+            joinkeeper_flags: flag("namespace", self.namespace.as_deref(), NAMESPACE)
+                + &flag("secret-name", Some(&self.secret_name), SECRET_NAME)
+                + &flag("secret-key", self.secret_key.as_deref(), "")
+                + &flag("selector", self.selector.as_deref(), ""),
             source_flag: self.source.filter(|&source| source != defaults.source),
         }
     }
 
-    fn namespace(&self) -> &str {
+    pub fn namespace(&self) -> &str {
         self.namespace.as_deref().unwrap_or(NAMESPACE)
     }
 
@@ -300,7 +281,7 @@ impl Args {
     pub fn pointed_at(&self, namespace: &str, selector: &str) -> Self {
         Self {
             namespace: Some(namespace.to_owned()),
-            selector: (selector != SELECTOR).then(|| selector.to_owned()),
+            selector: (selector != USUAL_SELECTOR).then(|| selector.to_owned()),
             ..self.clone()
         }
     }
@@ -334,4 +315,10 @@ impl Args {
             poll_interval: self.azure_poll_interval.to_std().unwrap_or_default(),
         })
     }
+}
+
+/// A flag for a suggested command, unless that would do the same without it.
+fn flag(name: &str, value: Option<&str>, default: &str) -> String {
+    let needed = value.filter(|value| *value != default);
+    prefixed(&format!(" --{name} "), needed.map(|it| quoted(&clean(it))))
 }

@@ -3,19 +3,19 @@
 use futures::{StreamExt, stream};
 use tokio::time::timeout;
 
-use super::args::Output;
+use super::args::Format;
 use super::output::{self, print};
 use super::status::{Examination, examine, no_connection};
 use super::{Args, Exit, Fatal};
 use crate::decide::summary::fleet::{Cells, Row, health};
 use crate::k8s::Kubeconfig;
+use crate::model::Mode;
 use crate::model::time::brief;
-use crate::model::{Mode, SharedSettings};
 
 /// Each cluster takes several connections, and macOS allows a process 256 open files.
 const AT_ONCE: usize = 16;
 
-pub async fn status(args: &Args, format: Output) -> Result<Exit, Fatal> {
+pub async fn status(args: &Args, format: Format) -> Result<Exit, Fatal> {
     args.check_no_cluster_is_named().map_err(Fatal::usage)?;
     args.check_shared_flags().map_err(Fatal::usage)?;
     let kubeconfig = Kubeconfig::read(args.kubeconfig.as_deref())?;
@@ -27,8 +27,8 @@ pub async fn status(args: &Args, format: Output) -> Result<Exit, Fatal> {
     rows.sort_by(|one, other| one.context.cmp(&other.context));
     let exit = health(&rows).into();
     print(&match format {
-        Output::Text => output::fleet::text(rows),
-        Output::Json => output::json(&rows),
+        Format::Text => output::fleet::text(rows),
+        Format::Json => output::json(&rows),
     });
     Ok(exit)
 }
@@ -52,13 +52,8 @@ async fn row(args: &Args, kubeconfig: &Kubeconfig, context: String) -> Row {
         health: examination.health(&args),
         cells: match &examination {
             Examination::Unreachable(finding) => Cells::unreachable(finding),
-            Examination::Done(done) => Cells::new(
-                &done.reconciler.assess(&done.outcome.look),
-                &done.outcome.findings,
-            ),
+            Examination::Done(done) => Cells::new(&done.facts(), &done.outcome.findings),
         },
-        command: args
-            .settings(Mode::Status, SharedSettings::default())
-            .status(),
+        command: args.unrecorded(Mode::Status).status(),
     }
 }

@@ -13,10 +13,11 @@ use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use tokio::runtime::Builder;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use args::{Args, Command, LogFormat};
+use args::{Args, Command, Format};
 use output::print;
 
 use crate::azure::Azure;
@@ -51,6 +52,10 @@ impl Fatal {
     fn usage(message: String) -> Self {
         Self(Exit::Usage, message)
     }
+
+    fn could_not_check(message: String) -> Self {
+        Self(Exit::CouldNotCheck, message)
+    }
 }
 
 impl From<ConnectError> for Fatal {
@@ -71,27 +76,26 @@ pub fn main() -> ExitCode {
         reason = "ring lacks post-quantum key exchange, but it is kube's default and cross-compiles simply"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let outcome = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map(|runtime| {
-            let outcome = runtime.block_on(dispatch(&args));
-            // A name lookup or an exec plugin that hangs must not hold up the exit.
-            runtime.shutdown_background();
-            outcome
-        });
-    let exit = outcome
-        .unwrap_or_else(|error| Err(Fatal(Exit::CouldNotCheck, format!("cannot start: {error}"))))
-        .unwrap_or_else(|Fatal(exit, message)| {
-            if exit == Exit::CouldNotCheck
-                && let Some(json) = status::unreachable_json(&args.command, &message)
-            {
-                print(&json);
-            }
-            let _ = writeln!(std::io::stderr(), "error: {message}");
-            exit
-        });
+    let exit = run_to_the_end(&args).unwrap_or_else(|Fatal(exit, message)| {
+        if exit == Exit::CouldNotCheck
+            && let Some(json) = status::unreachable_json(&args.command, &message)
+        {
+            print(&json);
+        }
+        let _ = writeln!(std::io::stderr(), "error: {message}");
+        exit
+    });
     ExitCode::from(exit as u8)
+}
+
+fn run_to_the_end(args: &Args) -> Result<Exit, Fatal> {
+    let runtime = Builder::new_current_thread().enable_all().build();
+    let runtime =
+        runtime.map_err(|error| Fatal::could_not_check(format!("cannot start: {error}")))?;
+    let outcome = runtime.block_on(dispatch(args));
+    // A name lookup or an exec plugin that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
 }
 
 async fn dispatch(args: &Args) -> Result<Exit, Fatal> {
@@ -122,9 +126,9 @@ fn start_logging(args: &Args) {
         .log_internal_errors(false);
     let colour = anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never;
     let layer = match args.log_format {
-        Some(LogFormat::Json) => layer.json().flatten_event(true).boxed(),
+        Some(Format::Json) => layer.json().flatten_event(true).boxed(),
         None if !terminal => layer.json().flatten_event(true).boxed(),
-        Some(LogFormat::Text) | None => layer.with_ansi(colour).boxed(),
+        Some(Format::Text) | None => layer.with_ansi(colour).boxed(),
     };
     tracing_subscriber::registry()
         .with(layer.with_filter(Targets::new().with_target("joinkeeper", args.log_level)))
@@ -140,17 +144,11 @@ async fn connect_with(
     kubeconfig: &Kubeconfig,
 ) -> Result<(Client, Option<Azure>), Fatal> {
     args.check_shared_flags().map_err(Fatal::usage)?;
-    let azure = args
-        .azure()
-        .map(Azure::new)
-        .transpose()
-        .map_err(Fatal::usage)?;
+    let azure = args.azure().map(Azure::new).transpose();
+    let azure = azure.map_err(Fatal::usage)?;
     // A request does not outlast the time between two passes.
-    let deadline = args
-        .recheck_interval
-        .to_std()
-        .unwrap_or_default()
-        .clamp(Duration::from_secs(2), Duration::from_secs(10));
+    let recheck = args.recheck_interval.to_std().unwrap_or_default();
+    let deadline = recheck.clamp(Duration::from_secs(2), Duration::from_secs(10));
     let client = crate::k8s::connect(kubeconfig, args.context.as_deref(), deadline).await?;
     Ok((client, azure))
 }

@@ -11,12 +11,7 @@ use crate::operator::{Live, Operator};
 use crate::telemetry::serve;
 
 pub async fn run(args: &Args) -> Result<Exit, Fatal> {
-    let no_signals = |error| {
-        Fatal(
-            Exit::Unhealthy,
-            format!("cannot listen for signals: {error}"),
-        )
-    };
+    let no_signals = |why| Fatal(Exit::Unhealthy, format!("cannot listen for signals: {why}"));
     let mut stop = pin!(stop_signal().map_err(no_signals)?);
     // An exec plugin may never answer.
     let (client, azure) = tokio::select! {
@@ -29,10 +24,8 @@ pub async fn run(args: &Args) -> Result<Exit, Fatal> {
     };
     let settings = super::settings(args, Mode::Operator, Some(defaults))?;
     let no_port = |error| {
-        Fatal::usage(format!(
-            "cannot listen on {}: {error}; choose another address with --listen",
-            args.listen
-        ))
+        let why = format!("cannot listen on {}: {error}", args.listen);
+        Fatal::usage(why + "; choose another address with --listen")
     };
     let listener = TcpListener::bind(args.listen).await.map_err(no_port)?;
 
@@ -46,11 +39,8 @@ pub async fn run(args: &Args) -> Result<Exit, Fatal> {
         "started"
     );
     let mut operator = Operator::start(Live::new(client), settings, azure);
-    tokio::spawn(serve(
-        listener,
-        operator.reporter.metrics.clone(),
-        operator.reporter.probes.clone(),
-    ));
+    let (metrics, probes) = (&operator.reporter.metrics, &operator.reporter.probes);
+    tokio::spawn(serve(listener, metrics.clone(), probes.clone()));
     // A pass may be cut anywhere: the state is in the cluster.
     tokio::select! {
         () = async { loop { operator.reconcile_once().await; operator.wait().await; } } => {}

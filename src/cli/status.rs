@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::args::{Command, Output};
+use super::args::{Command, Format};
 use super::output::{self, print};
 use super::{Args, Exit, Fatal};
 use crate::azure::Azure;
@@ -15,9 +15,9 @@ use crate::decide::summary::Health;
 use crate::decide::summary::report::StatusReport;
 use crate::decide::summary::status::strict_health;
 use crate::decide::suspects::diagnostics_request;
-use crate::decide::{Finding, Reason};
+use crate::decide::{Assessment, Finding, Reason};
 use crate::k8s::{Client, Kubeconfig};
-use crate::model::{Location, Mode, SharedSettings};
+use crate::model::{Location, Mode};
 use crate::operator::{Live, Outcome, Reconciler, Start};
 
 /// Long enough to outlast the refusals of a starting API server.
@@ -36,20 +36,27 @@ pub struct Examined {
     pub found_at: Option<Location>,
 }
 
-pub async fn status(args: &Args, format: Output) -> Result<Exit, Fatal> {
+pub async fn status(args: &Args, format: Format) -> Result<Exit, Fatal> {
     let kubeconfig = Kubeconfig::read(args.kubeconfig.as_deref())?;
     let examination = examine(args, &kubeconfig).await?;
     print(&match (&examination, format) {
-        (_, Output::Json) => output::json(&examination.report()),
-        (Examination::Unreachable(finding), Output::Text) => {
+        (_, Format::Json) => output::json(&examination.report()),
+        (Examination::Unreachable(finding), Format::Text) => {
             output::status::unreachable_text(finding)
         }
-        (Examination::Done(done), Output::Text) => {
-            let facts = done.reconciler.assess(&done.outcome.look);
-            output::status::text(&facts, &done.outcome.findings, done.found_at.as_ref())
-        }
+        (Examination::Done(done), Format::Text) => output::status::text(
+            &done.facts(),
+            &done.outcome.findings,
+            done.found_at.as_ref(),
+        ),
     });
     Ok(examination.health(args).into())
+}
+
+impl Examined {
+    pub fn facts(&self) -> Assessment<'_> {
+        self.reconciler.assess(&self.outcome.look)
+    }
 }
 
 impl Examination {
@@ -57,7 +64,7 @@ impl Examination {
         match self {
             Self::Unreachable(finding) => StatusReport::unreachable(finding),
             Self::Done(done) => StatusReport::new(
-                &done.reconciler.assess(&done.outcome.look),
+                &done.facts(),
                 &done.outcome.findings,
                 &done.reconciler.cluster.client.server,
             ),
@@ -68,10 +75,7 @@ impl Examination {
         let strict = matches!(args.command, Command::Status { strict: true, .. });
         match self {
             Self::Unreachable(_) => Health::CouldNotCheck,
-            Self::Done(done) if strict => strict_health(
-                &done.reconciler.assess(&done.outcome.look),
-                &done.outcome.findings,
-            ),
+            Self::Done(done) if strict => strict_health(&done.facts(), &done.outcome.findings),
             Self::Done(done) => Health::of(&done.outcome.findings),
         }
     }
@@ -82,13 +86,7 @@ pub async fn examine(args: &Args, kubeconfig: &Kubeconfig) -> Result<Examination
     let (client, mut azure) = super::connect_with(args, kubeconfig).await?;
     let first = examine_at(args, &client, &mut azure, None).await?;
     if let Examination::Done(done) = &first
-        && let Some([only]) = done
-            .outcome
-            .look
-            .background
-            .diagnostics
-            .karpenters
-            .as_deref()
+        && let Some([only]) = done.facts().diagnostics.karpenters.as_deref()
         && args.leaves_karpenter_open()
     {
         let args = args.pointed_at(&only.namespace, &only.selector);
@@ -103,7 +101,7 @@ async fn examine_at(
     azure: &mut Option<Azure>,
     found_at: Option<Location>,
 ) -> Result<Examination, Fatal> {
-    let defaults = args.settings(Mode::Status, SharedSettings::default());
+    let defaults = args.unrecorded(Mode::Status);
     // There are no tasks beside the loop here, so the background is read once. Over a slow link each round of
     // requests shows, so all that can be asked at once is.
     let poll = async { Some(azure.as_mut()?.poll(client.now()).await) };
@@ -126,11 +124,8 @@ async fn examine_at(
             Ok(read) => read,
             Err(failure) => return Ok(Examination::Unreachable(api_failure(&failure, &defaults))),
         };
-    let settings = super::settings(
-        args,
-        Mode::Status,
-        target.and_then(|target| target.state.settings),
-    )?;
+    let recorded = target.and_then(|target| target.state.settings);
+    let settings = super::settings(args, Mode::Status, recorded)?;
     survey.optional(requests.clone());
     let cluster = Live::new(client.clone());
     cluster.background.send_modify(|background| {
@@ -163,9 +158,8 @@ async fn patient_pass(reconciler: &mut Reconciler<Live>) -> Outcome {
     let began = Instant::now();
     loop {
         let outcome = reconciler.pass(Start::UNCACHED, |_| ()).await;
-        if reconciler.assess(&outcome.look).doubted().is_none()
-            || began.elapsed() >= SECOND_THOUGHTS
-        {
+        let is_sure = reconciler.assess(&outcome.look).doubted().is_none();
+        if is_sure || began.elapsed() >= SECOND_THOUGHTS {
             return outcome;
         }
         sleep(SECOND_THOUGHTS / 4).await;
@@ -174,17 +168,14 @@ async fn patient_pass(reconciler: &mut Reconciler<Live>) -> Outcome {
 
 /// The finding for an error that came before any request.
 pub fn no_connection(why: &str) -> Finding {
-    Finding::new(
-        Reason::ApiUnavailable,
-        why,
-        "Check that kubectl can reach the cluster.",
-    )
+    let remedy = "Check that kubectl can reach the cluster.";
+    Finding::new(Reason::ApiUnavailable, why, remedy)
 }
 
 /// A program that asked for JSON gets JSON of the usual shape, even when there is no cluster to ask.
 pub fn unreachable_json(command: &Command, why: &str) -> Option<String> {
     let Command::Status {
-        output: Output::Json,
+        output: Format::Json,
         all_contexts,
         ..
     } = *command

@@ -1,6 +1,5 @@
 //! `joinkeeper sync` and `joinkeeper rotate`: the operator's loop, until there is nothing to wait for.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +12,7 @@ use crate::decide::findings::list_of;
 use crate::decide::summary::revoked::certificates;
 use crate::decide::summary::sync::{SyncOutcome, SyncProgress};
 use crate::k8s::Client;
-use crate::model::{ListMode, Mode, Settings, SharedSettings, Snapshot, Source};
+use crate::model::{Ids, ListMode, Mode, Settings, SharedSettings, Snapshot, Source};
 use crate::operator::{Live, Operator, Outcome, Reconciler, forecast};
 
 pub const NOTHING_TO_ROTATE: &str = "the source is aks, so the token is AKS's and joinkeeper cannot rotate it; use `joinkeeper sync` to read it again";
@@ -35,10 +34,8 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
         None | Some([]) => None,
         Some([only]) => Some(only.clone()),
         Some(several) => {
-            return Err(Fatal::usage(format!(
-                "{}\nChoose one with those flags.",
-                list_of(several)
-            )));
+            let message = list_of(several) + "\nChoose one with those flags.";
+            return Err(Fatal::usage(message));
         }
     };
     let mut args = args.clone();
@@ -90,11 +87,7 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
     if revoked.is_some() {
         outcome = with_joins(&mut operator.reconciler, outcome).await;
     }
-    let Outcome {
-        look,
-        plan,
-        findings,
-    } = outcome;
+    let (look, plan, findings) = (outcome.look, outcome.plan, outcome.findings);
     let facts = operator.reconciler.assess(&look);
     let outcome = if args.dry_run {
         SyncOutcome::of_dry_run(&facts, &forecast(&operator.reconciler, &look).await)
@@ -113,12 +106,14 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
     Ok(outcome.health.into())
 }
 
+/// The settings that `run` has recorded.
+fn recorded(first: &Snapshot) -> Option<&SharedSettings> {
+    first.target()?.state.settings.as_ref()
+}
+
 /// Nothing has the usual labels, and no operator has recorded others.
 fn lacks_karpenter(first: &Snapshot) -> bool {
-    let recorded = first
-        .target()
-        .and_then(|target| target.state.settings.as_ref()?.selector.as_ref());
-    recorded.is_none()
+    recorded(first).is_none_or(|shared| shared.selector.is_none())
         && first.pods.as_ref().is_ok_and(Vec::is_empty)
         && first.deployments.as_ref().is_ok_and(Vec::is_empty)
 }
@@ -134,18 +129,11 @@ async fn with_joins(reconciler: &mut Reconciler<Live>, outcome: Outcome) -> Outc
 
 fn settings_for(args: &Args, first: &Snapshot) -> Result<Settings, Fatal> {
     if first.namespace_missing {
-        let message = format!(
-            "namespace {} does not exist; set --namespace to Karpenter's",
-            args.settings(Mode::Sync, SharedSettings::default())
-                .namespace
-        );
-        return Err(Fatal(Exit::CouldNotCheck, message));
+        let name = args.namespace();
+        let message = format!("namespace {name} does not exist; set --namespace to Karpenter's");
+        return Err(Fatal::could_not_check(message));
     }
-    let own = first
-        .tokens
-        .iter()
-        .flatten()
-        .filter(|(_, secret)| secret.is_own());
+    let own = first.tokens.iter().flatten().filter(|(_, it)| it.is_own());
     let mode = match args.command {
         Command::Rotate { revoke } => Mode::Rotate {
             revoke,
@@ -153,16 +141,12 @@ fn settings_for(args: &Args, first: &Snapshot) -> Result<Settings, Fatal> {
         },
         _ => Mode::Sync,
     };
-    let recorded = first
-        .target()
-        .and_then(|target| target.state.settings.clone());
-    let settings = super::settings(args, mode, recorded.clone())?;
+    let settings = super::settings(args, mode, recorded(first).cloned())?;
     if settings.mode.is_rotate() && settings.shared.source == Source::Aks {
         return Err(Fatal::usage(NOTHING_TO_ROTATE.to_owned()));
     }
-    if let Some(recorded) = recorded
-        .map(|shared| shared.source)
-        .filter(|&source| source != settings.shared.source)
+    if let Some(recorded) = recorded(first).map(|shared| shared.source)
+        && recorded != settings.shared.source
     {
         tracing::warn!(
             "`joinkeeper run` has recorded --source {recorded}; if it is still running, it keeps to that"
@@ -174,31 +158,20 @@ fn settings_for(args: &Args, first: &Snapshot) -> Result<Settings, Fatal> {
 /// The recorded settings must be known before anything is written with the wrong ones.
 async fn first_look(args: &Args, client: &Client, deadline: Instant) -> Result<Snapshot, Fatal> {
     let deadline = deadline.min(Instant::now() + FIRST_CONTACT);
-    let settings = args.settings(Mode::Sync, SharedSettings::default());
+    let settings = args.unrecorded(Mode::Sync);
     let mut said = false;
     loop {
-        let snapshot = client
-            .observe(&settings, ListMode::Consistent, BTreeSet::new())
-            .await;
-        let Some(failure) = snapshot
-            .target
-            .as_ref()
-            .err()
-            .or(snapshot.tokens.as_ref().err())
-        else {
+        let look = client.observe(&settings, ListMode::Consistent, Ids::new());
+        let snapshot = look.await;
+        let ((Err(failure), _) | (_, Err(failure))) = (&snapshot.target, &snapshot.tokens) else {
             return Ok(snapshot);
         };
+        let give_up = |remedy| Err(Fatal::could_not_check(format!("{failure}; {remedy}")));
         if failure.is_denial() {
-            return Err(Fatal(
-                Exit::CouldNotCheck,
-                format!("{failure}; use an account with that right"),
-            ));
+            return give_up("use an account with that right");
         }
         if Instant::now() >= deadline {
-            return Err(Fatal(
-                Exit::CouldNotCheck,
-                format!("{failure}; check that `kubectl get --raw /readyz` works"),
-            ));
+            return give_up("check that `kubectl get --raw /readyz` works");
         }
         if !std::mem::replace(&mut said, true) {
             tracing::info!("waiting for the API server: {failure}");

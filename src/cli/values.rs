@@ -20,10 +20,8 @@ fn duration(text: &str) -> Option<Duration> {
 }
 
 fn span_between(text: &str, shortest: Span, longest: Span) -> Result<Span, String> {
-    if text
-        .split(|letter: char| !letter.is_alphabetic())
-        .any(|unit| unit == "M")
-    {
+    let mut units = text.split(|letter: char| !letter.is_alphabetic());
+    if units.any(|unit| unit == "M") {
         return Err("M could mean minutes or months; write m for minutes or d for days, such as 90s, 1h30m or 30d".to_owned());
     }
     let span =
@@ -58,24 +56,17 @@ pub fn interval(text: &str) -> Result<Span, String> {
 }
 
 fn matching(text: &str, pattern: &str, longest: usize, expected: &str) -> Result<String, String> {
-    let fits = text.len() <= longest
-        && Regex::new(&format!(r"\A(?:{pattern})\z")).is_ok_and(|pattern| pattern.is_match(text));
-    if fits {
-        Ok(text.to_owned())
-    } else {
-        Err(format!("expected {expected}"))
+    match Regex::new(&format!(r"\A(?:{pattern})\z")) {
+        Ok(pattern) if text.len() <= longest && pattern.is_match(text) => Ok(text.to_owned()),
+        _ => Err(format!("expected {expected}")),
     }
 }
 
 const DNS_LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
 
 pub fn namespace(text: &str) -> Result<String, String> {
-    matching(
-        text,
-        DNS_LABEL,
-        63,
-        "up to 63 lower-case letters, digits and dashes, such as kube-system",
-    )
+    let expected = "up to 63 lower-case letters, digits and dashes, such as kube-system";
+    matching(text, DNS_LABEL, 63, expected)
 }
 
 pub fn secret_name(text: &str) -> Result<String, String> {
@@ -85,21 +76,14 @@ pub fn secret_name(text: &str) -> Result<String, String> {
                 .to_owned(),
         );
     }
-    matching(
-        text,
-        &format!(r"{DNS_LABEL}(\.{DNS_LABEL})*"),
-        253,
-        "lower-case letters, digits, dashes and dots, such as karpenter-bootstrap-token",
-    )
+    let pattern = format!(r"{DNS_LABEL}(\.{DNS_LABEL})*");
+    let expected = "lower-case letters, digits, dashes and dots, such as karpenter-bootstrap-token";
+    matching(text, &pattern, 253, expected)
 }
 
 pub fn secret_key(text: &str) -> Result<String, String> {
-    matching(
-        text,
-        r"\.?[-\w][-.\w]*",
-        253,
-        "letters, digits, dashes, underscores and dots, such as token",
-    )
+    let expected = "letters, digits, dashes, underscores and dots, such as token";
+    matching(text, r"\.?[-\w][-.\w]*", 253, expected)
 }
 
 pub fn selector(text: &str) -> Result<String, String> {
@@ -108,12 +92,8 @@ pub fn selector(text: &str) -> Result<String, String> {
     let term = format!(
         r" *(! *{key}|{key}( *(==?|!=) *({word})?| +(in|notin) *\( *{word}( *, *{word})* *\))?) *"
     );
-    matching(
-        text,
-        &format!("{term}(,{term})*"),
-        1024,
-        "a label selector, such as app.kubernetes.io/name=karpenter",
-    )
+    let expected = "a label selector, such as app.kubernetes.io/name=karpenter";
+    matching(text, &format!("{term}(,{term})*"), 1024, expected)
 }
 
 pub fn group(text: &str) -> Result<String, String> {
@@ -131,12 +111,8 @@ pub struct EventKinds(pub Vec<EventKind>);
 pub fn event_kinds(text: &str) -> Result<EventKinds, String> {
     // Flags say node-image-upgrade, the metrics node_image_upgrade, and Kubernetes would say NodeImageUpgrade.
     let letters = |word: &str| word.trim().to_lowercase().replace(['-', '_'], "");
-    let kind = |word: &str| {
-        EventKind::VARIANTS
-            .iter()
-            .copied()
-            .find(|kind| letters(&kind.to_string()) == letters(word))
-    };
+    let all = || EventKind::VARIANTS.iter().copied();
+    let kind = |word: &str| all().find(|kind| letters(kind.into()) == letters(word));
     let kinds = if letters(text) == "none" {
         Some(Vec::new())
     } else {
@@ -178,12 +154,8 @@ pub fn endpoint(text: &str) -> Result<Url, String> {
 }
 
 pub fn api_version(text: &str) -> Result<String, String> {
-    matching(
-        &text.trim().to_lowercase(),
-        r"\d{4}-\d\d-\d\d(-preview)?",
-        32,
-        "a date, such as 2025-10-01",
-    )
+    let (text, pattern) = (text.trim().to_lowercase(), r"\d{4}-\d\d-\d\d(-preview)?");
+    matching(&text, pattern, 32, "a date, such as 2025-10-01")
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 //! The planner, the findings, the summaries and the metrics all take an [`Assessment`], by the name `facts`,
 //! so that they cannot disagree about whether a token works or a pod is stale.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use itertools::{Itertools, chain};
 
@@ -12,8 +12,8 @@ use crate::decide::ownership::Ownership;
 use crate::decide::{Cause, Memory, PublicationState, Verdict};
 use crate::model::time::{MINUTE, Time, earliest, within};
 use crate::model::{
-    Background, Claim, Deployment, Diagnostics, Flaw, KarpenterSpec, ManagedCluster, Origin, Pod,
-    Settings, Snapshot, Source, StoredState, Target, TokenSecret, TokenValue,
+    Background, Claim, Deployment, Diagnostics, Flaw, Ids, KarpenterSpec, ManagedCluster, Origin,
+    Pod, Settings, Snapshot, Source, StoredState, Target, TokenSecret, TokenValue,
 };
 
 pub struct Assessment<'a> {
@@ -217,7 +217,7 @@ impl<'a> Assessment<'a> {
     }
 
     /// The ids of the tokens in use that only a cached list has spoken for.
-    pub fn unconfirmed_ids(&self) -> BTreeSet<String> {
+    pub fn unconfirmed_ids(&self) -> Ids {
         let confirmed = &self.snapshot.confirmed_ids;
         let ids = self.in_use().filter_map(TokenValue::id).map(str::to_owned);
         ids.filter(|id| !confirmed.contains(id)).collect()

@@ -5,14 +5,15 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::decide::audit::Audit;
 use crate::decide::failed_claims::FailedClaims;
 use crate::model::time::{HOUR, SECOND, Span, Time, after, backoff, earliest, within};
 use crate::model::{
-    Approval, Background, Blocked, CertificateRequest, Failure, FailureKind, Fingerprint, Joins,
-    Mode, Pod, ProofAnswer, Settings, Snapshot, StoredState, TokenSecret, Tokens, WriteKey,
+    Approval, Background, Blocked, CertificateRequest, Failure, FailureKind, Fingerprint, Ids,
+    Joins, Mode, Pod, ProofAnswer, Settings, Snapshot, StoredState, Token, TokenSecret, Tokens,
+    WriteKey,
 };
 
 /// How long a refusal must last to be believed. A starting API server refuses valid tokens.
@@ -136,6 +137,11 @@ impl Memory {
         self.proofs.get(secret.fingerprint()?)
     }
 
+    /// The token's proof, unless that is to be repeated.
+    pub fn fresh_proof(&self, token: &Token) -> Option<&Proof> {
+        self.proofs.get(token.fingerprint()).filter(|it| !it.due)
+    }
+
     /// The failure of this write, while it is not to be tried again yet.
     pub fn backing_off(&self, key: &WriteKey) -> Option<&FailedWrite> {
         self.failed_writes.get(key).filter(|failed| !failed.due)
@@ -149,7 +155,7 @@ impl Memory {
     }
 
     /// The tokens whose absence would count as a loss, so that no cached list may be believed about them.
-    pub fn expected_ids(&self) -> BTreeSet<String> {
+    pub fn expected_ids(&self) -> Ids {
         let recorded = self.stored.publication.iter().map(|it| &it.token.id);
         let minted = self.minted.iter().map(|minted| &minted.id);
         recorded.chain(minted).cloned().collect()

@@ -11,8 +11,8 @@ use super::collection::{Collection, Namespaced};
 use super::convert::secrets::{self, TOKEN_TYPE};
 use super::convert::workloads;
 use crate::model::{
-    ApiResult, Deployment, Failure, FailureKind, Host, ListMode, Pod, Settings, Snapshot, Target,
-    TokenReads, Tokens,
+    ApiResult, Deployment, Failure, FailureKind, Host, Ids, ListMode, Pod, Settings, Snapshot,
+    Target, TokenReads, Tokens,
 };
 
 const TOKEN_NAMESPACE: &str = "kube-system";
@@ -33,12 +33,7 @@ impl Client {
             .labels(&settings.selector)
     }
     /// `expected` names tokens, besides the published one, about which a cached list must not be believed.
-    pub async fn observe(
-        &self,
-        settings: &Settings,
-        mode: ListMode,
-        expected: BTreeSet<String>,
-    ) -> Snapshot {
+    pub async fn observe(&self, settings: &Settings, mode: ListMode, expected: Ids) -> Snapshot {
         // The target comes first: a record must never be newer than the tokens and pods that it is held against.
         let target = self.target(settings).await;
         if let Err(failure) = &target
@@ -95,7 +90,7 @@ impl Client {
     }
 
     /// Each of these tokens as an uncached read shows it, or `None` where there is none.
-    pub async fn tokens_by_id(&self, settings: &Settings, ids: &BTreeSet<String>) -> TokenReads {
+    pub async fn tokens_by_id(&self, settings: &Settings, ids: &Ids) -> TokenReads {
         let reads = ids.iter().map(async |id| {
             let secret = self.token_secrets().find(&secrets::token_name(id)).await?;
             let token = secret.and_then(|it| secrets::token(&it, settings, ListMode::Consistent));

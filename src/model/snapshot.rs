@@ -12,6 +12,8 @@ use crate::model::{
     ApiResult, Deployment, Failure, Host, Pod, StoredState, TokenSecret, TokenValue,
 };
 
+/// The ids of some tokens.
+pub type Ids = BTreeSet<String>;
 /// Bootstrap tokens by id.
 pub type Tokens = BTreeMap<String, TokenSecret>;
 /// Uncached reads of single tokens, with `None` where there is none.
@@ -23,7 +25,7 @@ pub struct Snapshot {
     pub target: ApiResult<Option<Target>>,
     pub tokens: ApiResult<Tokens>,
     /// The ids that were read one by one, which no cache can get wrong.
-    pub confirmed_ids: BTreeSet<String>,
+    pub confirmed_ids: Ids,
     /// Karpenter's pods that have not ended, listed after the target was read.
     pub pods: ApiResult<Vec<Pod>>,
     pub deployments: ApiResult<Vec<Deployment>>,

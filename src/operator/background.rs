@@ -12,7 +12,9 @@ use tokio::time::{Instant, sleep};
 
 use super::cluster::Live;
 use crate::azure::Azure;
-use crate::model::{Claim, DiagnosticsRequest, Settings};
+use crate::decide::Assessment;
+use crate::decide::suspects::diagnostics_request;
+use crate::model::Claim;
 
 /// While nothing is wrong, diagnostics are read once in this many rechecks.
 const RECHECKS_AT_REST: u32 = 5;
@@ -20,9 +22,7 @@ const RECHECKS_AT_REST: u32 = 5;
 pub async fn poll_azure(mut azure: Azure, cluster: Live) {
     loop {
         let outcome = azure.poll(cluster.client.now()).await;
-        cluster
-            .background
-            .send_if_modified(|background| background.polled(outcome));
+        cluster.background.send_if_modified(|it| it.polled(outcome));
         sleep(azure.next_pause()).await;
     }
 }
@@ -41,23 +41,16 @@ struct Run {
 
 impl DiagnosticsTask {
     /// Starts a run if one is due. Otherwise says when one will be, if that is worth a pass.
-    pub fn start_if_due(
-        &mut self,
-        cluster: &Live,
-        settings: &Settings,
-        request: DiagnosticsRequest,
-    ) -> Option<Instant> {
+    pub fn start_if_due(&mut self, cluster: &Live, facts: &Assessment) -> Option<Instant> {
+        let (settings, request) = (facts.settings, diagnostics_request(facts));
         // A VM goes by its claim's name until it has joined, and by its Node's from then on.
         let awaited = request.suspects.iter().map(|claim| claim.name.clone());
-        let suspects: BTreeSet<_> = awaited
-            .chain(request.unusable.iter().map(Claim::node_name))
-            .collect();
+        let joined = request.unusable.iter().map(Claim::node_name);
+        let suspects: BTreeSet<_> = awaited.chain(joined).collect();
         let troubled =
             !suspects.is_empty() || cluster.background.borrow().diagnostics.show_trouble();
-        if let Some(due) = self
-            .last
-            .as_ref()
-            .map(|last| last.next_due(&suspects, troubled, settings.recheck()))
+        if let Some(last) = &self.last
+            && let due = last.next_due(&suspects, troubled, settings.recheck())
             && due > Instant::now()
         {
             return troubled.then_some(due);

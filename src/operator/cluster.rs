@@ -3,29 +3,23 @@
 //! There are three: the real one, the forecast that a dry run writes to, and the model in the simulation.
 //! So all three run the same pass.
 
-use std::collections::BTreeSet;
-
 use crate::k8s::Client;
 use crate::model::time::Time;
 use crate::model::{
-    ApiResult, Background, Host, ListMode, Pod, ProofAnswer, Settings, Snapshot, Target, Token,
-    TokenReads, Tokens, Write,
+    ApiResult, Background, Host, Ids, ListMode, Pod, ProofAnswer, Settings, Snapshot, Target,
+    Token, TokenReads, Tokens, Write,
 };
 
+/// `Client` says what each of these does.
 pub trait Cluster {
     fn now(&self) -> Time;
     /// Whatever the tasks beside the loop have gathered so far.
     fn background(&self) -> Background;
     fn new_token(&self) -> Token;
     /// `expected` names tokens that must be read by id, whatever the list says.
-    async fn observe(
-        &self,
-        settings: &Settings,
-        mode: ListMode,
-        expected: BTreeSet<String>,
-    ) -> Snapshot;
+    async fn observe(&self, settings: &Settings, mode: ListMode, expected: Ids) -> Snapshot;
     async fn cached_tokens(&self, settings: &Settings) -> ApiResult<Tokens>;
-    async fn tokens_by_id(&self, settings: &Settings, ids: &BTreeSet<String>) -> TokenReads;
+    async fn tokens_by_id(&self, settings: &Settings, ids: &Ids) -> TokenReads;
     async fn host(&self, name: &str) -> ApiResult<Option<Host>>;
     async fn leader(&self, settings: &Settings) -> Option<String>;
     async fn prove(&self, token: &Token) -> ProofAnswer;
@@ -50,10 +44,8 @@ pub struct Live {
 
 impl Live {
     pub fn new(client: Client) -> Self {
-        Self {
-            client,
-            background: tokio::sync::watch::Sender::default(),
-        }
+        let background = tokio::sync::watch::Sender::default();
+        Self { client, background }
     }
 }
 
@@ -70,12 +62,7 @@ impl Cluster for Live {
         Token::mint(&mut rand::rng())
     }
 
-    async fn observe(
-        &self,
-        settings: &Settings,
-        mode: ListMode,
-        expected: BTreeSet<String>,
-    ) -> Snapshot {
+    async fn observe(&self, settings: &Settings, mode: ListMode, expected: Ids) -> Snapshot {
         self.client.observe(settings, mode, expected).await
     }
 
@@ -83,7 +70,7 @@ impl Cluster for Live {
         self.client.tokens(settings, ListMode::Cached).await
     }
 
-    async fn tokens_by_id(&self, settings: &Settings, ids: &BTreeSet<String>) -> TokenReads {
+    async fn tokens_by_id(&self, settings: &Settings, ids: &Ids) -> TokenReads {
         self.client.tokens_by_id(settings, ids).await
     }
 

@@ -4,40 +4,36 @@
 //! of the snapshot in which every write succeeds, every untried token works, and every stopped pod is replaced.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 
 use super::cluster::Cluster;
 use super::pass::{Look, News, Reconciler, Start};
 use crate::decide::summary::writes::Description;
 use crate::model::time::Time;
 use crate::model::{
-    ApiResult, Approval, Background, Host, ListMode, Pod, ProofAnswer, Settings, Snapshot, Target,
-    Token, TokenReads, TokenSecret, Tokens, Write,
+    ApiResult, Approval, Background, Host, Ids, ListMode, Pod, ProofAnswer, Settings, Snapshot,
+    Target, Token, TokenReads, Tokens, Write,
 };
 
 /// The writes that would be made from this look on, in words.
 pub async fn forecast<C: Cluster>(real: &Reconciler<C>, look: &Look) -> Vec<String> {
+    let (settings, memory) = (real.settings.clone(), real.memory.clone());
     let cluster = Forecast {
         real: &real.cluster,
         look: RefCell::new(look.clone()),
     };
-    let settings = Settings {
-        read_only: false,
-        ..real.settings.clone()
-    };
     let mut reconciler = Reconciler {
         cluster,
         settings,
-        memory: real.memory.clone(),
+        memory,
     };
+    reconciler.settings.read_only = false;
     let mut writes = Vec::new();
     let note = |news: News| {
         if let News::Wrote(facts, write) = news
             && let Some(what) = Description::of(facts, write)
         {
-            writes.push(
-                format!("{} {}", what.verb, what.object).replace(&format!(" {UNMINTED}"), ""),
-            );
+            let object = what.object.replace(&format!(" {UNMINTED}"), "");
+            writes.push(format!("{} {object}", what.verb));
         }
     };
     reconciler.pass(Start::UNCACHED, note).await;
@@ -66,7 +62,7 @@ impl<C: Cluster> Cluster for Forecast<'_, C> {
         Token::placeholder(UNMINTED)
     }
 
-    async fn observe(&self, _: &Settings, _: ListMode, _: BTreeSet<String>) -> Snapshot {
+    async fn observe(&self, _: &Settings, _: ListMode, _: Ids) -> Snapshot {
         self.look.borrow().snapshot.clone()
     }
 
@@ -74,16 +70,11 @@ impl<C: Cluster> Cluster for Forecast<'_, C> {
         self.look.borrow().snapshot.tokens.clone()
     }
 
-    async fn tokens_by_id(&self, _: &Settings, ids: &BTreeSet<String>) -> TokenReads {
+    async fn tokens_by_id(&self, _: &Settings, ids: &Ids) -> TokenReads {
         let read = |id| {
-            self.look
-                .borrow()
-                .snapshot
-                .token(id)
-                .map(|secret| TokenSecret {
-                    confirmed: true,
-                    ..secret.clone()
-                })
+            let mut secret = self.look.borrow().snapshot.token(id)?.clone();
+            secret.confirmed = true;
+            Some(secret)
         };
         Ok(ids.iter().map(|id| (id.clone(), read(id))).collect())
     }
@@ -97,10 +88,9 @@ impl<C: Cluster> Cluster for Forecast<'_, C> {
     }
 
     async fn prove(&self, token: &Token) -> ProofAnswer {
-        if token.id() == UNMINTED {
-            ProofAnswer::Accepted(Approval::Automatic)
-        } else {
-            self.real.prove(token).await
+        match token.id() {
+            UNMINTED => ProofAnswer::Accepted(Approval::Automatic),
+            _ => self.real.prove(token).await,
         }
     }
 
@@ -117,15 +107,10 @@ impl<C: Cluster> Cluster for Forecast<'_, C> {
     ) -> ApiResult<()> {
         let Look { snapshot, now, .. } = &mut *self.look.borrow_mut();
         write.apply(snapshot, minted, settings, *now);
-        for pod in snapshot
-            .pods
-            .iter_mut()
-            .flatten()
-            .filter(|pod| pod.is_terminating())
-        {
-            let uid = format!("after {}", pod.uid);
+        let pods = snapshot.pods.iter_mut().flatten();
+        for pod in pods.filter(|pod| pod.is_terminating()) {
             *pod = Pod {
-                uid,
+                uid: format!("after {}", pod.uid),
                 created: *now,
                 ready: true,
                 spec: pod.spec.clone(),

@@ -24,9 +24,10 @@ use schedule::Schedule;
 
 use crate::azure::Azure;
 use crate::decide::findings::next_change;
-use crate::decide::suspects::diagnostics_request;
+use crate::model::time::earliest;
+use crate::model::{Mode, Settings, Source};
+
 use crate::k8s::Watches;
-use crate::model::{Mode, Settings, Source, Write};
 use crate::telemetry::Reporter;
 
 pub struct Operator {
@@ -74,40 +75,27 @@ impl Operator {
         let tell = |news: News| match news {
             News::Observed(facts) => self.reporter.observed(facts),
             News::Wrote(facts, write) => {
-                self.has_restarted |= matches!(write, Write::Evict(_) | Write::DeletePod(_));
+                self.has_restarted |= write.stops_a_pod();
                 self.reporter.wrote(facts, write);
             }
         };
         let outcome = self.reconciler.pass(start, tell).await;
 
-        let Reconciler {
-            cluster, settings, ..
-        } = &self.reconciler;
+        let (cluster, settings) = (&self.reconciler.cluster, &self.reconciler.settings);
         let facts = self.reconciler.assess(&outcome.look);
         let mut task_due = None;
         if settings.mode == Mode::Operator {
             self.reporter.pass_ended(&facts, &outcome.findings);
-            let diagnostics_due =
-                self.diagnostics
-                    .start_if_due(cluster, settings, diagnostics_request(&facts));
-            let inquiry_due = self.inquiry.start_if_due(cluster, &facts);
-            task_due = diagnostics_due.into_iter().chain(inquiry_due).min();
+            let diagnostics_due = self.diagnostics.start_if_due(cluster, &facts);
+            task_due = earliest([diagnostics_due, self.inquiry.start_if_due(cluster, &facts)]);
             if settings.read_only {
-                self.reporter
-                    .intends(forecast(&self.reconciler, &outcome.look).await);
+                let writes = forecast(&self.reconciler, &outcome.look).await;
+                self.reporter.intends(writes);
             }
         }
-        let deadline = outcome
-            .plan
-            .wake
-            .into_iter()
-            .chain(next_change(&facts))
-            .min();
-        self.schedule.end_pass(
-            &outcome,
-            deadline.map(|time| time - cluster.client.now()),
-            task_due,
-        );
+        let deadline = earliest([outcome.plan.wake, next_change(&facts)]);
+        let time_left = deadline.map(|time| time - cluster.client.now());
+        self.schedule.end_pass(&outcome, time_left, task_due);
         outcome
     }
 

@@ -2,6 +2,8 @@
 //!
 //! A pass may be cut off at any `await`. All that must survive that is stored in the cluster.
 
+use std::collections::BTreeMap;
+
 use futures::future::join_all;
 use tracing::Instrument;
 
@@ -69,6 +71,8 @@ pub enum News<'a> {
     Wrote(&'a Assessment<'a>, &'a Write),
 }
 
+type Tell<'a> = &'a mut dyn FnMut(News);
+
 impl<C: Cluster> Reconciler<C> {
     pub fn new(cluster: C, settings: Settings) -> Self {
         Self {
@@ -90,15 +94,10 @@ impl<C: Cluster> Reconciler<C> {
 
     #[tracing::instrument(level = "debug", skip_all, fields(recheck = ?start.recheck))]
     pub async fn pass(&mut self, start: Start, mut tell: impl FnMut(News)) -> Outcome {
-        let Start {
-            recheck,
-            mut mode,
-            earlier,
-        } = start;
-        self.memory
-            .begin_pass(recheck, self.settings.recheck_interval, self.cluster.now());
-        let mut is_partial = earlier.is_some();
-        let mut look = match earlier {
+        let (longest_pause, now) = (self.settings.recheck_interval, self.cluster.now());
+        self.memory.begin_pass(start.recheck, longest_pause, now);
+        let (mut mode, mut is_partial) = (start.mode, start.earlier.is_some());
+        let mut look = match start.earlier {
             Some(snapshot) => self.look_at_tokens(snapshot, &mut tell).await,
             None => self.look(mode, &mut tell).await,
         };
@@ -118,10 +117,8 @@ impl<C: Cluster> Reconciler<C> {
                 break plan;
             };
             if steps_left == 0 {
-                break Plan {
-                    wake: Some(look.now + SECOND),
-                    ..plan
-                };
+                let wake = Some(look.now + SECOND);
+                break Plan { wake, ..plan };
             }
             steps_left -= 1;
             match step {
@@ -159,15 +156,13 @@ impl<C: Cluster> Reconciler<C> {
         }
     }
 
-    async fn look(&mut self, mode: ListMode, tell: &mut impl FnMut(News)) -> Look {
-        let snapshot = self
-            .cluster
-            .observe(&self.settings, mode, self.memory.expected_ids())
-            .await;
+    async fn look(&mut self, mode: ListMode, tell: Tell<'_>) -> Look {
+        let expected = self.memory.expected_ids();
+        let snapshot = self.cluster.observe(&self.settings, mode, expected).await;
         self.take_in(snapshot, mode, tell).await
     }
 
-    async fn look_at_tokens(&mut self, mut earlier: Snapshot, tell: &mut impl FnMut(News)) -> Look {
+    async fn look_at_tokens(&mut self, mut earlier: Snapshot, tell: Tell<'_>) -> Look {
         let ids = self.memory.expected_ids();
         let (tokens, confirmed) = futures::join!(
             self.cluster.cached_tokens(&self.settings),
@@ -180,12 +175,7 @@ impl<C: Cluster> Reconciler<C> {
     }
 
     /// Makes a look of a snapshot.
-    async fn take_in(
-        &mut self,
-        snapshot: Snapshot,
-        mode: ListMode,
-        tell: &mut impl FnMut(News),
-    ) -> Look {
+    async fn take_in(&mut self, snapshot: Snapshot, mode: ListMode, tell: Tell<'_>) -> Look {
         let mut look = Look {
             snapshot,
             background: self.cluster.background(),
@@ -202,10 +192,8 @@ impl<C: Cluster> Reconciler<C> {
         }
         let facts = self.assess(&look);
         let (nodes, has_order) = (nodes_to_check(&facts), facts.stale_pods().count() > 1);
-        let hosts = nodes
-            .into_iter()
-            .map(async |name| (name.clone(), self.cluster.host(&name).await));
-        look.snapshot.hosts = join_all(hosts).await.into_iter().collect();
+        let read = async |name: String| (name.clone(), self.cluster.host(&name).await);
+        look.snapshot.hosts = BTreeMap::from_iter(join_all(nodes.into_iter().map(read)).await);
         if has_order {
             look.snapshot.leader = self.cluster.leader(&self.settings).await;
         }
@@ -215,19 +203,12 @@ impl<C: Cluster> Reconciler<C> {
 
     /// A token's Secret is part of its proof, so one that came from a cached list is read as well.
     async fn prove(&mut self, snapshot: &mut Snapshot, tokens: &[Token]) {
-        let is_unconfirmed =
-            |id: &String| snapshot.token(id).is_some_and(|secret| !secret.confirmed);
-        let ids = tokens
+        let secrets = tokens.iter().filter_map(|token| snapshot.token(token.id()));
+        let unconfirmed = secrets.filter(|secret| !secret.confirmed);
+        let ids = unconfirmed.map(|secret| secret.id.clone()).collect();
+        let unproven = tokens
             .iter()
-            .map(|token| token.id().to_owned())
-            .filter(is_unconfirmed)
-            .collect();
-        let unproven = tokens.iter().filter(|token| {
-            self.memory
-                .proofs
-                .get(token.fingerprint())
-                .is_none_or(|proof| proof.due)
-        });
+            .filter(|token| self.memory.fresh_proof(token).is_none());
         let cluster = &self.cluster;
         let proofs = join_all(unproven.map(async |token| (token, cluster.prove(token).await)));
         let (secrets, answers) = futures::join!(cluster.tokens_by_id(&self.settings, &ids), proofs);
@@ -235,27 +216,20 @@ impl<C: Cluster> Reconciler<C> {
         for (token, answer) in answers {
             tracing::trace!(token = token.id(), ?answer, "proof");
             self.memory
-                .proved(token.fingerprint(), answer, self.cluster.now());
+                .proved(token.fingerprint(), answer, cluster.now());
         }
     }
 
     async fn try_restart(&mut self, snapshot: &Snapshot, pods: &[Pod]) {
         let trials = pods.iter().map(async |pod| {
-            let failure = self
-                .cluster
-                .try_restart(&self.settings, pod)
-                .await
-                .err()
-                .filter(Failure::is_denial)?;
-            let why = if failure.kind == FailureKind::Forbidden {
-                failure.to_string()
-            } else {
-                failure.why
+            let failure = self.cluster.try_restart(&self.settings, pod).await.err()?;
+            let why = match failure.kind {
+                FailureKind::Forbidden => failure.to_string(),
+                FailureKind::Refused => failure.why,
+                _ => return None,
             };
-            Some(Blocked {
-                pod: pod.uid.clone(),
-                why,
-            })
+            let pod = pod.uid.clone();
+            Some(Blocked { pod, why })
         });
         let refusal = join_all(trials).await.into_iter().flatten().next();
         self.memory
@@ -268,13 +242,11 @@ impl<C: Cluster> Reconciler<C> {
         before: &Look,
         write: &Write,
         mode: ListMode,
-        tell: &mut impl FnMut(News),
+        tell: Tell<'_>,
     ) -> Look {
         let key = write.key();
-        let mut outcome = self
-            .write(before, write, tell)
-            .instrument(tracing::debug_span!("write", ?key))
-            .await;
+        let span = tracing::debug_span!("write", ?key);
+        let mut outcome = self.write(before, write, tell).instrument(span).await;
         let after = self.look(mode, tell).await;
         if outcome.is_ok() && write.had_no_effect(&before.snapshot, &after.snapshot) {
             let why = "the API server accepted the write, but nothing changed; a mutating webhook may undo it";
@@ -290,12 +262,7 @@ impl<C: Cluster> Reconciler<C> {
         after
     }
 
-    async fn write(
-        &mut self,
-        look: &Look,
-        write: &Write,
-        tell: &mut impl FnMut(News),
-    ) -> ApiResult<()> {
+    async fn write(&mut self, look: &Look, write: &Write, tell: Tell<'_>) -> ApiResult<()> {
         let token = self.cluster.new_token();
         // Before the request, since its reply may be lost.
         if let Write::Mint { expires, .. } = write {
@@ -305,21 +272,16 @@ impl<C: Cluster> Reconciler<C> {
                 expires: *expires,
             });
         }
-        match (
-            self.cluster
-                .write(&self.settings, look.snapshot.target(), write, &token)
-                .await,
-            write.key(),
-        ) {
+        let target = look.snapshot.target();
+        let request = self.cluster.write(&self.settings, target, write, &token);
+        match (request.await, write.key()) {
             (Ok(()), key) => {
                 self.memory.accepted(&key, &self.settings.mode);
                 tell(News::Wrote(&self.assess(look), write));
                 Ok(())
             }
             // Gone is what was wanted.
-            (Err(failure), WriteKey::DeleteToken(_)) if failure.kind == FailureKind::NotFound => {
-                Ok(())
-            }
+            (Err(it), WriteKey::DeleteToken(_)) if it.kind == FailureKind::NotFound => Ok(()),
             (failed, _) => failed,
         }
     }

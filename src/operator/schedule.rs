@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep_until};
 use super::pass::{Outcome, Start};
 use crate::decide::memory::Recheck;
 use crate::decide::plan::TokenOutlook;
-use crate::model::time::{DAY, SECOND, Span, Time, backoff};
+use crate::model::time::{DAY, SECOND, Span, Time, backoff, earliest};
 use crate::model::{Background, FailureKind, ListMode, Snapshot};
 
 /// An outage costs one request a try, so its end can be noticed soon.
@@ -100,19 +100,11 @@ impl Schedule {
             ListMode::Cached
         };
 
-        let pause = [deadline, doubt, self.pause_after_failed_read(outcome)]
-            .into_iter()
-            .flatten()
-            .min();
+        let pause = earliest([deadline, doubt, self.pause_after_failed_read(outcome)]);
+        let pause = pause.map(|pause| pause.to_std().unwrap_or_default().min(self.recheck));
         // Timers and the wall clock differ a little, and a pass that comes early finds nothing due.
-        let pause = pause.map(|pause| {
-            pause.to_std().unwrap_or_default().min(self.recheck) + Duration::from_millis(1)
-        });
-        self.next_wake = pause
-            .map(|pause| Instant::now() + pause)
-            .into_iter()
-            .chain(task_due)
-            .min();
+        let wake = pause.map(|pause| Instant::now() + pause + Duration::from_millis(1));
+        self.next_wake = earliest([wake, task_due]);
     }
 
     fn pause_after_failed_read(&mut self, outcome: &Outcome) -> Option<Span> {
@@ -121,25 +113,17 @@ impl Schedule {
             self.failing_since = None;
             return None;
         }
-        let outage = snapshot
-            .target
-            .as_ref()
-            .is_err_and(|failure| failure.kind != FailureKind::Forbidden);
-        let longest = if outage { LONGEST_OUTAGE_PAUSE } else { DAY };
-        Some(
-            backoff(
-                *self.failing_since.get_or_insert(now),
-                now,
-                SECOND / 4,
-                longest,
-            ) - now,
-        )
+        let longest = match &snapshot.target {
+            Err(failure) if failure.kind != FailureKind::Forbidden => LONGEST_OUTAGE_PAUSE,
+            _ => DAY,
+        };
+        let since = *self.failing_since.get_or_insert(now);
+        Some(backoff(since, now, SECOND / 4, longest) - now)
     }
 
     pub async fn wait(&mut self) {
-        let timer = self
-            .next_wake
-            .map_or(self.next_recheck, |wake| wake.min(self.next_recheck));
+        let recheck = self.next_recheck;
+        let timer = self.next_wake.map_or(recheck, |wake| wake.min(recheck));
         tokio::select! {
             biased;
             () = async { self.urgent_limiter.ready().await; self.urgent.notified().await } => {
@@ -178,9 +162,8 @@ impl RateLimiter {
 
     /// How long the next pass must wait, if at all.
     fn pause(&self) -> Option<Duration> {
-        self.full_at
-            .saturating_duration_since(Instant::now())
-            .checked_sub(self.burst)
+        let spent = self.full_at.saturating_duration_since(Instant::now());
+        spent.checked_sub(self.burst)
     }
 
     async fn ready(&self) {

@@ -1,12 +1,15 @@
 //! The Prometheus metrics. Every label comes from a small fixed set.
 
+use std::collections::BTreeSet;
+
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
 use strum::VariantArray;
 
 use crate::decide::audit::last_join;
 use crate::decide::{Assessment, Reason, Verdict};
-use crate::model::{EventKind, Trigger};
+use crate::model::time::Time;
+use crate::model::{ClusterEvent, EventKind, Trigger};
 
 /// Their names and labels are a public interface, which `docs/monitoring.md` lists.
 pub struct Metrics {
@@ -19,33 +22,39 @@ pub struct Metrics {
     last_success: IntGauge,
     finding: IntGaugeVec,
     last_cluster_event: IntGaugeVec,
-    pub rotations: IntCounterVec,
+    rotations: IntCounterVec,
+    cluster_events: IntCounterVec,
     pub evictions: IntCounter,
-    pub cluster_events: IntCounterVec,
 }
 
-fn registered<C: Collector + Clone + 'static>(
-    registry: &Registry,
-    metric: prometheus::Result<C>,
-) -> C {
+fn registered<C: Collector + Clone + 'static>(all: &Registry, metric: prometheus::Result<C>) -> C {
     metric
-        .and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric))
+        .and_then(|metric| all.register(Box::new(metric.clone())).map(|()| metric))
         .expect("names and labels are constants")
+}
+
+/// A gauge that has labels, even none, is absent until it is set.
+fn set(gauges: &IntGaugeVec, labels: &[&str], value: impl Into<i64>) {
+    gauges.with_label_values(labels).set(value.into());
+}
+
+fn set_time(gauges: &IntGaugeVec, time: Option<Time>) {
+    gauges.reset();
+    if let Some(time) = time {
+        set(gauges, &[], time.timestamp());
+    }
 }
 
 impl Metrics {
     pub fn new() -> Self {
-        let registry = Registry::new();
+        let all = Registry::new();
         let named = |name, help| Opts::new(name, help).namespace("joinkeeper");
-        let gauge = |name, help| registered(&registry, IntGauge::with_opts(named(name, help)));
-        let gauges =
-            |name, help, labels| registered(&registry, IntGaugeVec::new(named(name, help), labels));
-        let counters = |name, help, labels| {
-            registered(&registry, IntCounterVec::new(named(name, help), labels))
-        };
-        gauges("build_info", "Always 1.", &["version"])
-            .with_label_values(&[env!("CARGO_PKG_VERSION")])
-            .set(1);
+        let gauge = |name, help| registered(&all, IntGauge::with_opts(named(name, help)));
+        let gauges = |name, help, by| registered(&all, IntGaugeVec::new(named(name, help), by));
+        let counter = |name, help| registered(&all, IntCounter::with_opts(named(name, help)));
+        let counters = |name, help, by| registered(&all, IntCounterVec::new(named(name, help), by));
+        let build_info = gauges("build_info", "Always 1.", &["version"]);
+        set(&build_info, &[env!("CARGO_PKG_VERSION")], 1);
         let metrics = Self {
             drift: gauge(
                 "token_drift",
@@ -90,45 +99,45 @@ impl Metrics {
                 "Changes of the published token.",
                 &["trigger"],
             ),
-            evictions: registered(
-                &registry,
-                IntCounter::with_opts(named(
-                    "evictions_total",
-                    "Karpenter pods that this process evicted or deleted.",
-                )),
+            evictions: counter(
+                "evictions_total",
+                "Karpenter pods that this process evicted or deleted.",
             ),
             cluster_events: counters(
                 "cluster_events_total",
                 "Node image upgrades and cluster starts.",
                 &["kind"],
             ),
-            registry,
+            registry: all,
         };
-        for trigger in Trigger::VARIANTS {
-            metrics
-                .rotations
-                .with_label_values::<&str>(&[trigger.into()]);
+        // A counter that first appears at 1 shows no increase.
+        for &trigger in Trigger::VARIANTS {
+            metrics.rotations(trigger);
         }
-        for kind in EventKind::VARIANTS {
-            metrics
-                .cluster_events
-                .with_label_values::<&str>(&[kind.into()]);
+        for &kind in EventKind::VARIANTS {
+            metrics.cluster_events(kind);
         }
-        metrics.set_findings(|_| false);
+        metrics.set_findings(&BTreeSet::new());
         metrics
     }
 
-    pub fn text(&self) -> String {
-        TextEncoder::new()
-            .encode_to_string(&self.registry.gather())
-            .unwrap_or_default()
+    pub fn rotations(&self, trigger: Trigger) -> IntCounter {
+        self.rotations.with_label_values(&[trigger.to_string()])
     }
 
-    pub fn set_findings(&self, holds: impl Fn(Reason) -> bool) {
-        for &reason in Reason::VARIANTS {
-            self.finding
-                .with_label_values::<&str>(&[reason.into(), reason.severity().into()])
-                .set(holds(reason).into());
+    pub fn cluster_events(&self, kind: EventKind) -> IntCounter {
+        self.cluster_events.with_label_values(&[kind.to_string()])
+    }
+
+    pub fn text(&self) -> String {
+        let text = TextEncoder::new().encode_to_string(&self.registry.gather());
+        text.unwrap_or_default()
+    }
+
+    pub fn set_findings(&self, holding: &BTreeSet<Reason>) {
+        for reason in Reason::VARIANTS {
+            let labels = [reason.into(), reason.severity().into()];
+            set(&self.finding, &labels, holding.contains(reason));
         }
     }
 
@@ -148,7 +157,7 @@ impl Metrics {
         self.valid.reset();
         for (holder, valid) in [("secret", secret), ("karpenter", karpenter)] {
             if let Some(valid) = valid {
-                self.valid.with_label_values(&[holder]).set(valid.into());
+                set(&self.valid, &[holder], valid);
             }
         }
 
@@ -157,32 +166,14 @@ impl Metrics {
             return;
         }
         self.drift.set(facts.has_drift().into());
-        let expiries = facts
-            .held
-            .iter()
-            .chain(facts.published)
-            .filter_map(|value| facts.secret_of(value)?.expires);
-        self.expiration.reset();
-        if let Some(expires) = expiries.min() {
-            self.expiration
-                .with_label_values::<&str>(&[])
-                .set(expires.timestamp());
-        }
-        self.last_join.reset();
-        if let Some(joined) = last_join(facts) {
-            self.last_join
-                .with_label_values::<&str>(&[])
-                .set(joined.timestamp());
-        }
+        let expires = facts.first_expiry(facts.held.iter().chain(facts.published));
+        set_time(&self.expiration, expires);
+        set_time(&self.last_join, last_join(facts));
         if let Some(record) = facts.publication.record() {
-            self.published
-                .with_label_values::<&str>(&[])
-                .set(record.published_at.timestamp());
+            set_time(&self.published, Some(record.published_at));
         }
-        for event in facts.stored.last_events() {
-            self.last_cluster_event
-                .with_label_values::<&str>(&[event.kind.into()])
-                .set(event.at.timestamp());
+        for ClusterEvent { kind, at, .. } in facts.stored.last_events() {
+            set(&self.last_cluster_event, &[kind.into()], at.timestamp());
         }
         if secret.is_some() {
             self.last_success.set(facts.now.timestamp());

@@ -15,7 +15,7 @@ use crate::decide::summary::writes::Description;
 use crate::decide::{Assessment, Finding, Reason, Severity, Verdict};
 use crate::k8s::{Client, Notice};
 use crate::model::text::clean;
-use crate::model::{Baseline, EventKind, Fingerprint, Publication, Settings, Write};
+use crate::model::{Baseline, EventKind, Fingerprint, Settings, Write};
 
 const EVENT_QUEUE: usize = 64;
 /// How long an ending command waits for its Events to be stored.
@@ -71,8 +71,8 @@ impl Reporter {
         };
         let message = what.done();
         info!(reason = what.reason, "{message}");
-        self.event(facts, Self::notice(facts, what.reason, message));
-        if matches!(write, Write::Evict(_) | Write::DeletePod(_)) {
+        self.event(facts, notice(facts, what.reason, message));
+        if write.stops_a_pod() {
             self.metrics.evictions.inc();
         }
     }
@@ -82,103 +82,64 @@ impl Reporter {
         if facts.snapshot.target.is_err() {
             return;
         }
-        let (record, baseline) = (
-            facts.stored.publication.as_ref(),
-            facts.stored.baseline.as_ref(),
-        );
+        let record = facts.stored.publication.as_ref();
+        let baseline = facts.stored.baseline.as_ref();
         let event_sequence = baseline.map_or(0, Baseline::sequence);
-        let mut seen = self.seen.take().unwrap_or(Seen {
+        let seen = self.seen.get_or_insert_with(|| Seen {
             token: record.map(|record| record.token.clone()),
             event_sequence,
         });
-        if let Some(Publication {
-            token,
-            trigger: Some(trigger),
-            ..
-        }) = record
-            && seen.token.as_ref() != Some(token)
+        if let Some(record) = record
+            && let Some(trigger) = record.trigger
+            && seen.token.as_ref() != Some(&record.token)
         {
-            seen.token = Some(token.clone());
-            self.metrics
-                .rotations
-                .with_label_values::<&str>(&[trigger.into()])
-                .inc();
+            seen.token = Some(record.token.clone());
+            self.metrics.rotations(trigger).inc();
         }
-        for event in baseline
-            .iter()
-            .flat_map(|baseline| baseline.events_after(seen.event_sequence))
-        {
+        let counted = std::mem::replace(&mut seen.event_sequence, event_sequence);
+        for event in baseline.iter().flat_map(|it| it.events_after(counted)) {
             let reason = match event.kind {
                 EventKind::NodeImageUpgrade => "NodeImageUpgrade",
                 EventKind::ClusterStart => "ClusterStart",
             };
-            let message = clean(&event.message);
-            info!(reason, "{message}");
-            self.event(
-                facts,
-                Notice {
-                    key: format!("{} {}", event.sequence, event.at),
-                    ..Self::notice(facts, reason, message)
-                },
-            );
-            self.metrics
-                .cluster_events
-                .with_label_values::<&str>(&[event.kind.into()])
-                .inc();
+            let mut notice = notice(facts, reason, clean(&event.message));
+            notice.key = format!("{} {}", event.sequence, event.at);
+            info!(reason, "{}", notice.message);
+            self.event(facts, notice);
+            self.metrics.cluster_events(event.kind).inc();
         }
-        self.seen = Some(Seen {
-            event_sequence,
-            ..seen
-        });
     }
 
     /// For `run` only. The other commands print their findings when they end, and a scheduled job would repeat these Events.
     pub fn pass_ended(&mut self, facts: &Assessment, findings: &[Finding]) {
         let mut reasons: BTreeSet<_> = findings.iter().map(|finding| finding.reason).collect();
         // What cannot be seen has not cleared.
-        let unproven = facts
-            .in_use()
-            .into_iter()
-            .any(|value| matches!(facts.verdict(value), Verdict::Unknown(_)));
-        if unproven || !facts.snapshot.is_complete() {
-            reasons.extend(
-                self.reasons
-                    .iter()
-                    .filter(|reason| !reason.is_access_failure()),
-            );
+        let is_unproven = |value| matches!(facts.verdict(value), Verdict::Unknown(_));
+        if facts.in_use().any(is_unproven) || !facts.snapshot.is_complete() {
+            reasons.extend(self.reasons.iter().filter(|it| !it.is_access_failure()));
         }
         // That finding lasts for days, and a further join in that time is news.
         let unexpected_joins = open_joins(facts).len();
         if unexpected_joins > std::mem::replace(&mut self.unexpected_joins, unexpected_joins) {
             self.reasons.remove(&Reason::UnexpectedJoin);
         }
-        for finding in findings
-            .iter()
-            .filter(|finding| !self.reasons.contains(&finding.reason))
-        {
-            let (reason, message, remedy) = (
-                finding.reason.into(),
-                finding.message.replace('\n', " "),
-                finding.advice(),
-            );
+        let is_new = |finding: &&Finding| !self.reasons.contains(&finding.reason);
+        for finding in findings.iter().filter(is_new) {
+            let (reason, remedy) = (finding.reason.into(), finding.advice());
+            let message = finding.message.replace('\n', " ");
             match finding.reason.severity() {
                 Severity::Error => error!(reason, remedy, "{message}"),
                 Severity::Warning => warn!(reason, remedy, "{message}"),
             }
             let text = format!("{message} Fix: {remedy}").replace('\n', " ");
-            self.event(
-                facts,
-                Notice {
-                    warning: true,
-                    ..Self::notice(facts, reason, text)
-                },
-            );
+            let mut notice = notice(facts, reason, text);
+            notice.warning = true;
+            self.event(facts, notice);
         }
         for reason in self.reasons.difference(&reasons) {
             info!(%reason, "cleared");
         }
-        self.metrics
-            .set_findings(|reason| reasons.contains(&reason));
+        self.metrics.set_findings(&reasons);
         self.metrics.set_state(facts);
         self.reasons = reasons;
         if facts.published_works() {
@@ -188,24 +149,10 @@ impl Reporter {
 
     /// What `run --dry-run` would do.
     pub fn intends(&mut self, intentions: Vec<String>) {
-        for intention in intentions
-            .iter()
-            .filter(|intention| !self.intentions.contains(intention))
-        {
+        for intention in intentions.iter().filter(|it| !self.intentions.contains(it)) {
             info!("dry run: would {intention}");
         }
         self.intentions = intentions;
-    }
-
-    fn notice(facts: &Assessment, reason: &'static str, message: String) -> Notice {
-        let secret_uid = facts.target.map(|target| target.uid.clone());
-        Notice {
-            reason,
-            warning: false,
-            message,
-            key: facts.now.to_string(),
-            secret_uid,
-        }
     }
 
     fn event(&self, facts: &Assessment, notice: Notice) {
@@ -214,6 +161,16 @@ impl Reporter {
             // A full queue drops the Event; the log has it.
             let _ = self.events.try_send(notice);
         }
+    }
+}
+
+fn notice(facts: &Assessment, reason: &'static str, message: String) -> Notice {
+    Notice {
+        reason,
+        warning: false,
+        message,
+        key: facts.now.to_string(),
+        secret_uid: facts.target.map(|target| target.uid.clone()),
     }
 }
 

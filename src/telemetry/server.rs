@@ -3,12 +3,12 @@
 //! On hyper itself, because no framework lets the oldest connection give way to a probe.
 
 use std::collections::VecDeque;
-use std::convert::Infallible;
+use std::future::ready;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::{Method, Request, Response, StatusCode, header};
-use hyper::server::conn::http1;
+use http::{Method, Request, Response, header::CONTENT_TYPE};
+use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
@@ -19,6 +19,8 @@ use super::probes::Probes;
 const MOST_CONNECTIONS: usize = 64;
 const LARGEST_REQUEST: usize = 16 * 1024;
 const LONGEST_CONNECTION: Duration = Duration::from_secs(10);
+
+const NOT_READY: &str = "the Secret has not held a proven token yet; run `joinkeeper status`\n";
 
 pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, probes: Arc<Probes>) {
     let mut open: VecDeque<JoinHandle<()>> = VecDeque::new();
@@ -34,9 +36,7 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, probes: Arc<Pro
         }
         let (metrics, probes) = (metrics.clone(), probes.clone());
         open.push_back(tokio::spawn(async move {
-            let service = hyper::service::service_fn(|request| {
-                std::future::ready(Ok::<_, Infallible>(answer(&request, &metrics, &probes)))
-            });
+            let service = service_fn(|request| ready(answer(&request, &metrics, &probes)));
             let connection = http1::Builder::new()
                 .keep_alive(false)
                 .max_buf_size(LARGEST_REQUEST)
@@ -48,37 +48,21 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, probes: Arc<Pro
     }
 }
 
-fn answer<B>(request: &Request<B>, metrics: &Metrics, probes: &Probes) -> Response<String> {
-    let probe = |passes, otherwise: &str| {
-        if passes {
-            (StatusCode::OK, "ok\n".to_owned())
-        } else {
-            (StatusCode::SERVICE_UNAVAILABLE, otherwise.to_owned())
-        }
-    };
+fn answer<B>(
+    request: &Request<B>,
+    metrics: &Metrics,
+    probes: &Probes,
+) -> http::Result<Response<String>> {
     let (status, body) = match request.uri().path() {
-        _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
-            (StatusCode::METHOD_NOT_ALLOWED, "use GET\n".to_owned())
-        }
-        "/metrics" => (StatusCode::OK, metrics.text()),
-        "/healthz" => probe(
-            probes.is_alive(Instant::now()),
-            "the loop has stopped turning\n",
-        ),
-        "/readyz" => probe(
-            probes.is_ready(),
-            "the Secret has not held a proven token yet; run `joinkeeper status`\n",
-        ),
-        _ => (
-            StatusCode::NOT_FOUND,
-            "try /metrics, /healthz or /readyz\n".to_owned(),
-        ),
+        _ if ![Method::GET, Method::HEAD].contains(request.method()) => (405, "use GET\n"),
+        "/metrics" => (200, &*metrics.text()),
+        "/healthz" if !probes.is_alive(Instant::now()) => (503, "the loop has stopped turning\n"),
+        "/readyz" if !probes.is_ready() => (503, NOT_READY),
+        "/healthz" | "/readyz" => (200, "ok\n"),
+        _ => (404, "try /metrics, /healthz or /readyz\n"),
     };
-    let mut response = Response::new(body);
-    *response.status_mut() = status;
-    response.headers_mut().insert(
-        header::CONTENT_TYPE,
-        header::HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"),
-    );
-    response
+    Response::builder()
+        .status(status)
+        .header(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")
+        .body(body.to_owned())
 }

@@ -15,10 +15,7 @@ pub fn show(screen: &mut Screen, facts: &Assessment) {
         (None, Err(failure)) => Some(format!("unknown: {failure}")),
         (None, Ok(_)) => facts.holds_working().then(|| "none is known".to_owned()),
     };
-    if let Some(joined) = joined {
-        screen.heading("Last join with the token that Karpenter holds");
-        screen.indented("  ", &joined);
-    }
+    screen.section("Last join with the token that Karpenter holds", joined);
 
     let row = |change: ChangeEntry| {
         [

@@ -1,6 +1,7 @@
 //! Lays out text for a person: wrapped prose, and commands left whole.
 
 use clap::builder::styling::{AnsiColor, Style};
+use itertools::Itertools;
 
 use crate::decide::summary::Health;
 use crate::decide::{Finding, Severity};
@@ -35,16 +36,30 @@ impl Screen {
             .extend([String::new(), paint(Style::new().bold(), text)]);
     }
 
+    /// Text under a heading.
+    pub fn item(&mut self, text: &str) {
+        self.indented("  ", text);
+    }
+
+    /// A heading with its items, or nothing if there are none.
+    pub fn section(&mut self, heading: &str, items: impl IntoIterator<Item = String>) {
+        for (place, item) in items.into_iter().enumerate() {
+            if place == 0 {
+                self.heading(heading);
+            }
+            self.item(&item);
+        }
+    }
+
     pub fn paragraph(&mut self, text: &str) {
         self.indented("", text);
     }
 
     /// A line that starts with two spaces is to be copied, and is never wrapped.
-    pub fn indented(&mut self, indent: &str, text: &str) {
+    fn indented(&mut self, indent: &str, text: &str) {
         let options = textwrap::Options::new(WIDTH)
             .initial_indent(indent)
-            .subsequent_indent(indent);
-        let options = options
+            .subsequent_indent(indent)
             .break_words(false)
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
         for line in text.lines() {
@@ -60,38 +75,27 @@ impl Screen {
     pub fn findings(&mut self, findings: &[Finding]) {
         for finding in findings {
             let severity = finding.reason.severity();
-            let colour = if severity == Severity::Error {
-                AnsiColor::Red
-            } else {
-                AnsiColor::Yellow
+            let colour = match severity {
+                Severity::Error => AnsiColor::Red,
+                Severity::Warning => AnsiColor::Yellow,
             };
             let title = format!("{severity}: {}", finding.reason);
             self.lines
                 .extend([String::new(), paint(colour.on_default().bold(), &title)]);
-            self.indented("  ", &finding.message);
-            self.indented("  ", &format!("Fix: {}", finding.advice()));
+            self.item(&finding.message);
+            self.item(&format!("Fix: {}", finding.advice()));
         }
     }
 
     /// Columns with no borders, as kubectl prints them. That is too little for a crate.
-    pub fn table<const N: usize>(&mut self, header: [&str; N], rows: Vec<[String; N]>) {
-        let rows: Vec<_> = std::iter::once(header.map(str::to_owned))
-            .chain(rows)
-            .collect();
-        let widths: [usize; N] = std::array::from_fn(|column| {
-            rows.iter()
-                .map(|row| row[column].chars().count())
-                .max()
-                .unwrap_or(0)
-        });
+    pub fn table<const N: usize>(&mut self, header: [&str; N], mut rows: Vec<[String; N]>) {
+        rows.insert(0, header.map(str::to_owned));
+        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+        let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
         for row in rows {
-            let cells: Vec<_> = row
-                .iter()
-                .zip(widths)
-                .map(|(cell, width)| format!("{cell:width$}"))
-                .collect();
-            self.lines
-                .push(format!("  {}", cells.join("  ").trim_end()));
+            let cells = row.iter().zip(widths);
+            let line = cells.map(|(it, width)| format!("  {it:width$}")).join("");
+            self.lines.push(line.trim_end().to_owned());
         }
     }
 }

@@ -1,13 +1,15 @@
 //! The screen of `joinkeeper status`: the verdict first, and the next step last.
 
+use itertools::Itertools;
+
 use super::Screen;
 use crate::decide::summary::Health;
 use crate::decide::summary::report::{token_state, whose};
 use crate::decide::summary::status::{COULD_NOT_CHECK, headline, last_line, unchecked};
 use crate::decide::{AssessedPod, Assessment, Finding, Verdict};
-use crate::model::text::clean;
+use crate::model::text::{clean, prefixed};
 use crate::model::time::relative;
-use crate::model::{Location, Pod, TokenSecret, TokenValue, Wiring};
+use crate::model::{ClusterEvent, Location, Pod, TokenSecret, TokenValue, Wiring};
 
 pub fn text(facts: &Assessment, findings: &[Finding], found_at: Option<&Location>) -> String {
     let mut screen = Screen::default();
@@ -30,26 +32,23 @@ pub fn text(facts: &Assessment, findings: &[Finding], found_at: Option<&Location
         ]
     };
     match &facts.snapshot.tokens {
-        Err(failure) => screen.indented("  ", &format!("unknown: {failure}")),
-        Ok(tokens) if tokens.is_empty() => screen.indented("  ", "none"),
+        Err(failure) => screen.item(&format!("unknown: {failure}")),
+        Ok(tokens) if tokens.is_empty() => screen.item("none"),
         Ok(tokens) => screen.table(
             ["ID", "WHOSE", "EXPIRES", "STATE"],
             tokens.values().map(row).collect(),
         ),
     }
 
-    screen.heading(&format!(
-        "Secret {} (source {})",
-        facts.settings.target(),
-        facts.settings.shared.source
-    ));
+    let (target, source) = (facts.settings.target(), facts.settings.shared.source);
+    screen.heading(&format!("Secret {target} (source {source})"));
     let secret = match (&facts.snapshot.target, facts.published) {
         (Err(failure), _) => format!("unknown: {failure}"),
         (Ok(None), _) => "does not exist".to_owned(),
         (Ok(Some(_)), None) => format!("has nothing under key {}", facts.settings.secret_key),
         (Ok(Some(_)), Some(value)) => format!("has {}", judged(facts, value)),
     };
-    screen.indented("  ", &secret);
+    screen.item(&secret);
 
     screen.heading("Karpenter pods");
     let row = |pod: &AssessedPod| {
@@ -60,8 +59,8 @@ pub fn text(facts: &Assessment, findings: &[Finding], found_at: Option<&Location
         ]
     };
     match &facts.snapshot.pods {
-        Err(failure) => screen.indented("  ", &format!("unknown: {failure}")),
-        Ok(_) if facts.pods.is_empty() => screen.indented("  ", "none"),
+        Err(failure) => screen.item(&format!("unknown: {failure}")),
+        Ok(_) if facts.pods.is_empty() => screen.item("none"),
         Ok(_) => screen.table(
             ["NAME", "STATE", "HOLDS"],
             facts.pods.iter().map(row).collect(),
@@ -70,27 +69,10 @@ pub fn text(facts: &Assessment, findings: &[Finding], found_at: Option<&Location
 
     super::history::show(&mut screen, facts);
 
-    let events: Vec<_> = facts.stored.last_events().collect();
-    if !events.is_empty() {
-        screen.heading("Last cluster events");
-    }
-    for event in events {
-        screen.indented(
-            "  ",
-            &format!(
-                "{}: {}",
-                relative(event.at, facts.now),
-                clean(&event.message)
-            ),
-        );
-    }
-    let unchecked = unchecked(facts);
-    if !unchecked.is_empty() {
-        screen.heading("Not checked");
-    }
-    for right in unchecked {
-        screen.indented("  ", &right);
-    }
+    let line =
+        |it: &ClusterEvent| format!("{}: {}", relative(it.at, facts.now), clean(&it.message));
+    screen.section("Last cluster events", facts.stored.last_events().map(line));
+    screen.section("Not checked", unchecked(facts));
     screen.heading(&last_line(facts, findings));
     screen.finish()
 }
@@ -121,17 +103,12 @@ fn pod_state(pod: &Pod) -> &'static str {
 }
 
 fn holds(facts: &Assessment, pod: &AssessedPod) -> String {
-    let mut maybe: Vec<_> = pod
-        .holding
-        .values
-        .iter()
-        .map(|value| judged(facts, value))
-        .collect();
+    let (values, unidentified) = (&pod.holding.values, pod.holding.unidentified);
     match &pod.spec.wiring {
         Wiring::Literal { value, .. } => {
             format!("{}, typed into its settings", judged(facts, value))
         }
-        Wiring::Referenced { source, value, .. } if !pod.holding.unidentified => {
+        Wiring::Referenced { source, value, .. } if !unidentified => {
             format!("{}, from {source}", judged(facts, value))
         }
         Wiring::Referenced { source, .. } => {
@@ -140,21 +117,14 @@ fn holds(facts: &Assessment, pod: &AssessedPod) -> String {
         Wiring::Elsewhere(place) => format!("unknown: it reads {place}"),
         Wiring::Unset => "no token".to_owned(),
         Wiring::Unused => "no token: its PROVISION_MODE needs none".to_owned(),
-        Wiring::Wired if maybe.is_empty() => {
+        Wiring::Wired if values.is_empty() => {
             "unknown: whatever the Secret had when it started".to_owned()
         }
         Wiring::Wired => {
-            maybe.extend(
-                pod.holding
-                    .unidentified
-                    .then(|| "an earlier one".to_owned()),
-            );
-            maybe.join(" or ")
-                + if pod.holding.stale {
-                    ", until it restarts"
-                } else {
-                    ""
-                }
+            let known = values.iter().map(|value| judged(facts, value)).join(" or ");
+            let unknown = prefixed(" or ", unidentified.then_some("an earlier one"));
+            let stale = prefixed(", ", pod.holding.stale.then_some("until it restarts"));
+            format!("{known}{unknown}{stale}")
         }
     }
 }

@@ -60,7 +60,10 @@ impl Finding {
                 settings.kubectl_here(&settings.selecting("describe replicasets")),
             ),
         };
-        self.remedy = format!("{} {advice}", self.remedy).trim_start().to_owned();
+        if !self.remedy.is_empty() {
+            self.remedy.push(' ');
+        }
+        self.remedy += &advice;
         self.run(command)
     }
 }

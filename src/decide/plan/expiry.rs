@@ -49,12 +49,13 @@ pub fn deadlines(facts: &Assessment) -> Vec<Time> {
 
 fn renew_at(facts: &Assessment, secret: &TokenSecret) -> Option<Time> {
     let shared = &facts.settings.shared;
-    let is_live = secret.is_live_own(facts.now);
-    if shared.max_age() <= shared.token_ttl || !is_live || facts.snapshot.pods.is_err() {
+    let renewable = shared.max_age() > shared.token_ttl && secret.is_live_own(facts.now);
+    let may_be_held =
+        facts.is_in_use(secret) || facts.stale_pods().any(|pod| pod.holding.unidentified);
+    if !renewable || !may_be_held || facts.snapshot.pods.is_err() {
         return None;
     }
-    let may_hold_any = facts.stale_pods().any(|pod| pod.holding.unidentified);
-    (may_hold_any || facts.is_in_use(secret)).then(|| secret.expiring_from(shared))?
+    secret.expiring_from(shared)
 }
 
 fn renewal(facts: &Assessment, secret: &TokenSecret) -> Option<Write> {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::Health;
-#[expect(clippy::enum_glob_use, reason = "most of this file names reasons")]
+#[allow(clippy::enum_glob_use, reason = "most of this file names reasons")]
 use crate::decide::Reason::*;
 
 use crate::decide::known_faults::{NEWEST_KNOWN, faults_with, provider_version};

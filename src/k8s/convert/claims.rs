@@ -198,5 +198,6 @@ pub fn vm_names(claim: &NodeClaim) -> impl Iterator<Item = String> + use<> {
 
 /// Azure's ids differ in letter case from one writer to the next.
 pub fn provider_key(id: &str) -> String {
-    String::from_iter(id.chars().take(512)).to_ascii_lowercase()
+    let start: String = id.chars().take(512).collect();
+    start.to_ascii_lowercase()
 }

@@ -112,7 +112,10 @@ fn encode<T: Serialize>(body: &T) -> Option<String> {
 }
 
 fn encode_unless_empty<T: Serialize + Default + PartialEq>(body: &T) -> Option<String> {
-    (*body != T::default()).then(|| encode(body))?
+    if *body == T::default() {
+        return None;
+    }
+    encode(body)
 }
 
 fn decode<T: DeserializeOwned>(text: &str) -> Option<T> {

@@ -3,7 +3,6 @@
 //! The world moves on during those pauses. Dropping the process there is a kill.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
@@ -17,7 +16,7 @@ use crate::decide::memory::Recheck;
 use crate::decide::scene::failure;
 use crate::model::time::Time;
 use crate::model::{
-    ApiResult, Background, FailureKind, Host, Inventory, ListMode, Mode, Pod, PoolNode,
+    ApiResult, Background, FailureKind, Host, Ids, Inventory, ListMode, Mode, Pod, PoolNode,
     ProofAnswer, Settings, Snapshot, Target, Token, TokenReads, Tokens, Write,
 };
 use crate::operator::cluster::Cluster;
@@ -153,7 +152,7 @@ impl Cluster for Rc<Connection> {
         Token::mint(&mut *self.rng.borrow_mut())
     }
 
-    async fn observe(&self, _: &Settings, mode: ListMode, expected: BTreeSet<String>) -> Snapshot {
+    async fn observe(&self, _: &Settings, mode: ListMode, expected: Ids) -> Snapshot {
         self.in_pass.set(true);
         let mut seen = self.model.borrow().snapshot();
         if mode == ListMode::Cached {
@@ -180,7 +179,7 @@ impl Cluster for Rc<Connection> {
         tokens.map(unconfirmed)
     }
 
-    async fn tokens_by_id(&self, _: &Settings, ids: &BTreeSet<String>) -> TokenReads {
+    async fn tokens_by_id(&self, _: &Settings, ids: &Ids) -> TokenReads {
         Ok(self.model.borrow().tokens_by_id(ids))
     }
 
