@@ -89,7 +89,8 @@ impl Azure {
     }
 
     async fn get(&mut self, now: Time) -> Result<ManagedCluster, AzureFailure> {
-        let (cluster, mut url) = (&self.settings.cluster, self.settings.endpoint.clone());
+        let cluster = &self.settings.cluster;
+        let mut url = self.settings.endpoint.clone();
         url.set_path(cluster.path());
         url.query_pairs_mut()
             .append_pair("api-version", &self.settings.api_version);

@@ -5,7 +5,7 @@ use azure_mgmt_containerservice::models::{
 };
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::model::text::{clean, host_of};
 use crate::model::time::Time;
@@ -25,7 +25,10 @@ pub fn managed_cluster(body: &[u8], asked_at: Time) -> Option<ManagedCluster> {
     };
     let profile = &properties["networkProfile"];
     let network = ContainerServiceNetworkProfile::deserialize(profile).unwrap_or_default();
-    let has_ipv6 = network.ip_families.iter().any(|it| says(it, "IPv6"));
+    let has_ipv6 = network
+        .ip_families
+        .iter()
+        .any(|family| says(family, "IPv6"));
     let unsupported = [
         says(&network.network_policy, "calico").then_some("Calico"),
         says(&network.network_plugin, "kubenet").then_some("kubenet"),
@@ -76,7 +79,9 @@ fn agent_pool(profile: &Value) -> Option<AgentPool> {
     let name = Some(profile.name.to_ascii_lowercase()).filter(|name| is_label(name))?;
     Some(AgentPool {
         name,
-        image: properties.node_image_version.filter(|it| is_label(it)),
+        image: properties
+            .node_image_version
+            .filter(|image| is_label(image)),
         activity,
     })
 }
@@ -105,7 +110,7 @@ fn is_label(text: &str) -> bool {
 
 /// Compares an enum's value as ARM wrote it, whether or not the SDK knows it.
 fn says(value: &impl Serialize, expected: &str) -> bool {
-    json!(value).as_str().is_some_and(|it| is(it, expected))
+    matches!(serde_json::to_value(value), Ok(Value::String(name)) if is(&name, expected))
 }
 
 #[cfg(test)]

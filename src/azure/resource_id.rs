@@ -29,8 +29,10 @@ impl FromStr for ClusterId {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let path = text.strip_suffix('/').unwrap_or(text);
         let is_plain = |c: char| c.is_alphanumeric() || "-_.()".contains(c);
-        let is_name = |it: &str| {
-            (1..=90).contains(&it.chars().count()) && !it.ends_with('.') && it.chars().all(is_plain)
+        let is_name = |name: &str| {
+            (1..=90).contains(&name.chars().count())
+                && !name.ends_with('.')
+                && name.chars().all(is_plain)
         };
         match path.to_lowercase().split('/').collect::<Vec<_>>()[..] {
             [

@@ -202,7 +202,8 @@ impl Args {
         if is_rotate && self.source == Some(Source::Aks) {
             return Err(super::sync::NOTHING_TO_ROTATE.to_owned());
         }
-        if matches!(self.command, Command::Run) || self.token_ttl.and(self.overlap).is_some() {
+        let has_both = self.token_ttl.is_some() && self.overlap.is_some();
+        if matches!(self.command, Command::Run) || has_both {
             self.unrecorded(Mode::Operator).shared.validate()?;
         }
         Ok(())
@@ -213,14 +214,16 @@ impl Args {
         self.settings(mode, SharedSettings::default())
     }
 
-    /// `defaults` are the recorded settings, which flags override.
+    /// Flags override `defaults`, which may be the recorded settings.
     pub fn settings(&self, mode: Mode, defaults: SharedSettings) -> Settings {
         let kubeconfig = self.kubeconfig.as_ref().map(|path| path.to_string_lossy());
         // Anyone who may write the Secret may have recorded these.
         let recorded_key = defaults
             .secret_key
-            .filter(|it| values::secret_key(it).is_ok());
-        let recorded_selector = defaults.selector.filter(|it| values::selector(it).is_ok());
+            .filter(|key| values::secret_key(key).is_ok());
+        let recorded_selector = defaults
+            .selector
+            .filter(|labels| values::selector(labels).is_ok());
         let secret_key = self.secret_key.clone().or(recorded_key);
         let selector = self.selector.clone().or(recorded_selector);
         Settings {
@@ -320,5 +323,8 @@ impl Args {
 /// A flag for a suggested command, unless that would do the same without it.
 fn flag(name: &str, value: Option<&str>, default: &str) -> String {
     let needed = value.filter(|value| *value != default);
-    prefixed(&format!(" --{name} "), needed.map(|it| quoted(&clean(it))))
+    prefixed(
+        &format!(" --{name} "),
+        needed.map(|value| quoted(&clean(value))),
+    )
 }

@@ -87,7 +87,9 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
     if revoked.is_some() {
         outcome = with_joins(&mut operator.reconciler, outcome).await;
     }
-    let (look, plan, findings) = (outcome.look, outcome.plan, outcome.findings);
+    let look = outcome.look;
+    let plan = outcome.plan;
+    let findings = outcome.findings;
     let facts = operator.reconciler.assess(&look);
     let outcome = if args.dry_run {
         SyncOutcome::of_dry_run(&facts, &forecast(&operator.reconciler, &look).await)
@@ -133,7 +135,11 @@ fn settings_for(args: &Args, first: &Snapshot) -> Result<Settings, Fatal> {
         let message = format!("namespace {name} does not exist; set --namespace to Karpenter's");
         return Err(Fatal::could_not_check(message));
     }
-    let own = first.tokens.iter().flatten().filter(|(_, it)| it.is_own());
+    let own = first
+        .tokens
+        .iter()
+        .flatten()
+        .filter(|(_, secret)| secret.is_own());
     let mode = match args.command {
         Command::Rotate { revoke } => Mode::Rotate {
             revoke,
@@ -161,9 +167,11 @@ async fn first_look(args: &Args, client: &Client, deadline: Instant) -> Result<S
     let settings = args.unrecorded(Mode::Sync);
     let mut said = false;
     loop {
-        let look = client.observe(&settings, ListMode::Consistent, Ids::new());
-        let snapshot = look.await;
-        let ((Err(failure), _) | (_, Err(failure))) = (&snapshot.target, &snapshot.tokens) else {
+        let snapshot = client
+            .observe(&settings, ListMode::Consistent, Ids::new())
+            .await;
+        let unread_target = snapshot.target.as_ref().err();
+        let Some(failure) = unread_target.or(snapshot.tokens.as_ref().err()) else {
             return Ok(snapshot);
         };
         let give_up = |remedy| Err(Fatal::could_not_check(format!("{failure}; {remedy}")));

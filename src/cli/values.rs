@@ -154,7 +154,8 @@ pub fn endpoint(text: &str) -> Result<Url, String> {
 }
 
 pub fn api_version(text: &str) -> Result<String, String> {
-    let (text, pattern) = (text.trim().to_lowercase(), r"\d{4}-\d\d-\d\d(-preview)?");
+    let text = text.trim().to_lowercase();
+    let pattern = r"\d{4}-\d\d-\d\d(-preview)?";
     matching(&text, pattern, 32, "a date, such as 2025-10-01")
 }
 

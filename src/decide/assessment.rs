@@ -235,7 +235,10 @@ impl<'a> Assessment<'a> {
             return false;
         }
         if self.published_own().is_some() {
-            return secret.origin().and_then(|it| it.replaces.as_deref()) == self.published_id();
+            return secret
+                .origin()
+                .and_then(|origin| origin.replaces.as_deref())
+                == self.published_id();
         }
         // Under `aks` too, another copy may be minting: one that has overruled this one, or is about to.
         let minting = self.settings.shared.source != Source::Aks
@@ -254,7 +257,7 @@ impl<'a> Assessment<'a> {
 
     /// The specs of the pods that Karpenter's Deployments would make, and then of those that exist.
     pub fn specs(&self) -> impl Iterator<Item = &KarpenterSpec> {
-        let templates = self.deployments().iter().map(|it| &it.spec);
+        let templates = self.deployments().iter().map(|deployment| &deployment.spec);
         templates.chain(self.pods.iter().map(|pod| &pod.spec))
     }
 

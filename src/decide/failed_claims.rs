@@ -86,7 +86,8 @@ impl FailedClaims {
             self.note(claim, Fault::Launch, claim.created);
         }
         self.failed.retain(|_, failed| {
-            let recovered = self.recovered.get(&failed.claim.pool) > Some(&failed.claim.created);
+            let last_joined = self.recovered.get(&failed.claim.pool);
+            let recovered = last_joined.is_some_and(|&made| made > failed.claim.created);
             (failed.fault == Fault::Doomed || !recovered) && facts.now - failed.last_seen < QUIET
         });
         self.recovered.retain(|_, made| facts.now - *made < QUIET);
@@ -158,7 +159,8 @@ pub struct DeadTokenWindow {
 
 impl DeadTokenWindow {
     pub fn of(facts: &Assessment) -> Self {
-        let (record, history) = (facts.publication.record(), &facts.stored.history);
+        let record = facts.publication.record();
+        let history = &facts.stored.history;
         let published_at = record.map(|record| record.published_at.trunc_subsecs(0));
         let holders = facts.pods.iter().filter(|pod| pod.may_hold_dead);
         let from = holders.map(|pod| match published_at {
@@ -167,7 +169,8 @@ impl DeadTokenWindow {
         });
         // Later on, a replaced token is dead because it was retired, and that dooms nothing.
         let recent = record.filter(|record| within(QUIET, record.published_at, facts.now));
-        let is_dead = |it: &Fingerprint| facts.verdict(&TokenValue::Token(it.clone())).is_dead();
+        let is_dead =
+            |token: &Fingerprint| facts.verdict(&TokenValue::Token(token.clone())).is_dead();
         let replaced_dead = recent.is_some_and(|record| record.replaced.iter().any(is_dead));
         let newest_pod = facts.pods.iter().map(|pod| pod.created).max();
         let ends = [

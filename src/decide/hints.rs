@@ -32,7 +32,8 @@ impl Settings {
     }
 
     pub fn status_at(&self, karpenter: &Location) -> String {
-        let (program, cluster) = (self.program, &self.kubectl_flags);
+        let program = self.program;
+        let cluster = &self.kubectl_flags;
         format!("{program} status{cluster} {}", karpenter.flags())
     }
 
@@ -56,7 +57,8 @@ impl Settings {
     }
 
     fn joinkeeper(&self, arguments: &str) -> String {
-        let (cluster, karpenter) = (&self.kubectl_flags, &self.joinkeeper_flags);
+        let cluster = &self.kubectl_flags;
+        let karpenter = &self.joinkeeper_flags;
         format!("{} {arguments}{cluster}{karpenter}", self.program)
     }
 }

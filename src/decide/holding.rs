@@ -82,7 +82,10 @@ impl Holding {
             (Wiring::Referenced { value, written, .. }, _) if *written <= pod.last_start() => {
                 exactly(Some(value))
             }
-            (Wiring::Referenced { .. } | Wiring::Elsewhere(_), _) => exactly(None).or_any_other(),
+            (Wiring::Referenced { .. } | Wiring::Elsewhere(_), _) => Self {
+                unidentified: true,
+                ..Self::default()
+            },
             (Wiring::Wired, PublicationState::Unrecorded) => {
                 let last_record = stored.publication.as_ref();
                 let recorded = last_record.map(|record| TokenValue::Token(record.token.clone()));
@@ -102,17 +105,15 @@ impl Holding {
                     Self::replaced_by(record)
                 } else if record.published_at - pod.created > SECOND * 5 {
                     // It is older than the list and not on it, so the list was made with a wrong selector.
-                    Self::replaced_by(record).or_any_other()
+                    Self {
+                        unidentified: true,
+                        ..Self::replaced_by(record)
+                    }
                 } else {
                     exactly(published)
                 }
             }
         }
-    }
-
-    fn or_any_other(mut self) -> Self {
-        self.unidentified = true;
-        self
     }
 
     fn replaced_by(record: &Publication) -> Self {

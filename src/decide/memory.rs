@@ -119,7 +119,8 @@ impl RestartTrial {
     /// Each pod's UID, and whether it serves.
     pub fn readiness(snapshot: &Snapshot) -> Vec<(String, bool)> {
         let pods = snapshot.pods.iter().flatten();
-        pods.map(|it| (it.uid.clone(), it.is_serving())).collect()
+        pods.map(|pod| (pod.uid.clone(), pod.is_serving()))
+            .collect()
     }
 }
 
@@ -139,7 +140,9 @@ impl Memory {
 
     /// The token's proof, unless that is to be repeated.
     pub fn fresh_proof(&self, token: &Token) -> Option<&Proof> {
-        self.proofs.get(token.fingerprint()).filter(|it| !it.due)
+        self.proofs
+            .get(token.fingerprint())
+            .filter(|proof| !proof.due)
     }
 
     /// The failure of this write, while it is not to be tried again yet.
@@ -151,12 +154,18 @@ impl Memory {
         let proofs = self.proofs.values().filter(|proof| !proof.due);
         let writes = self.failed_writes.values().filter(|failed| !failed.due);
         let proofs = proofs.filter_map(|proof| proof.retry_at(longest));
-        proofs.chain(writes.map(|it| it.retry_at(longest))).min()
+        proofs
+            .chain(writes.map(|failed| failed.retry_at(longest)))
+            .min()
     }
 
     /// The tokens whose absence would count as a loss, so that no cached list may be believed about them.
     pub fn expected_ids(&self) -> Ids {
-        let recorded = self.stored.publication.iter().map(|it| &it.token.id);
+        let recorded = self
+            .stored
+            .publication
+            .iter()
+            .map(|record| &record.token.id);
         let minted = self.minted.iter().map(|minted| &minted.id);
         recorded.chain(minted).cloned().collect()
     }
@@ -208,7 +217,7 @@ impl Memory {
 
     pub fn tried_restart(&mut self, snapshot: &Snapshot, refusal: Option<Blocked>, now: Time) {
         let last = self.restart_trial.as_ref().map(|trial| &trial.outcome);
-        let earlier = last.filter(|it| it.answer.is_some() == refusal.is_some());
+        let earlier = last.filter(|outcome| outcome.answer.is_some() == refusal.is_some());
         self.restart_trial = Some(RestartTrial {
             pods: RestartTrial::readiness(snapshot),
             outcome: Streak::after(earlier, refusal, now),
@@ -259,7 +268,8 @@ impl Memory {
         let diagnostics = &background.diagnostics;
         self.unapproved.extend(diagnostics.unapproved.clone());
         self.unapproved.retain(|_, request| {
-            let issued_since = diagnostics.issued.get(&request.token_id) >= Some(&request.created);
+            let issued = diagnostics.issued.get(&request.token_id);
+            let issued_since = issued.is_some_and(|&at| at >= request.created);
             within(HOUR, request.created, now) && !issued_since
         });
 
@@ -314,10 +324,13 @@ impl Memory {
         let published = record.and_then(|record| Some((&record.token.id, record.own_until?)));
         let created = self.minted.iter().filter(|minted| minted.created);
         let losses = &mut self.stored.history.losses;
-        for (id, expires) in created.map(|it| (&it.id, it.expires)).chain(published) {
+        for (id, expires) in created
+            .map(|minted| (&minted.id, minted.expires))
+            .chain(published)
+        {
             let intact = tokens
                 .get(id)
-                .is_some_and(|it| it.token.is_ok() && it.is_own());
+                .is_some_and(|secret| secret.token.is_ok() && secret.is_own());
             let revoked = tokens.values().any(|secret| secret.revokes(id));
             if !intact && !revoked && expires > now {
                 losses.entry(id.clone()).or_insert(now);

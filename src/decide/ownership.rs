@@ -34,8 +34,8 @@ impl Ownership {
         // A record with no trigger adopted a value that joinkeeper did not publish.
         let value_is_theirs = overwritten || recorded.is_none_or(|it| it.trigger.is_none());
         let overwrites = stored.history.overwrites.len() + usize::from(overwritten);
-        let recorded_source = stored.settings.as_ref().map(|it| it.source);
-        let other_source = recorded_source.is_some_and(|it| it != settings.shared.source);
+        let recorded_source = stored.settings.as_ref().map(|shared| shared.source);
+        let other_source = recorded_source.is_some_and(|source| source != settings.shared.source);
         Self {
             may_write: !snapshot.namespace_missing
                 && target.is_none_or(|it| !it.paused && it.controller.is_none()),

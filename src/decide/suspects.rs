@@ -11,7 +11,9 @@ use crate::model::{
 };
 
 pub fn diagnostics_request(facts: &Assessment) -> DiagnosticsRequest {
-    let has_aks_token = facts.tokens().any(|it| matches!(it.owner, Owner::Aks));
+    let has_aks_token = facts
+        .tokens()
+        .any(|secret| matches!(secret.owner, Owner::Aks));
     DiagnosticsRequest {
         suspects: suspects(facts),
         unusable: unusable(facts).take(MOST_FAILURES).cloned().collect(),
@@ -77,9 +79,12 @@ pub fn class_overdue_at(facts: &Assessment, class: &UnreadyClass) -> Time {
 /// When the next VM, Node or class would count as overdue.
 pub fn next_overdue(facts: &Assessment) -> Option<Time> {
     let of_claim = |claim| stuck_at(facts, claim).or(unusable_at(facts, claim));
-    let (nodes, classes) = (&facts.diagnostics.nodes, &facts.diagnostics.unready_classes);
+    let nodes = &facts.diagnostics.nodes;
+    let classes = &facts.diagnostics.unready_classes;
     let claims = facts.claims().filter_map(of_claim);
-    let nodes = nodes.values().filter_map(|it| long_silent_at(facts, it));
+    let nodes = nodes
+        .values()
+        .filter_map(|state| long_silent_at(facts, state));
     let classes = classes.iter().map(|class| class_overdue_at(facts, class));
     next_after(facts.now, claims.chain(nodes).chain(classes))
 }

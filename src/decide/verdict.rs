@@ -61,7 +61,7 @@ impl<'a> Verdict<'a> {
         matches!(self, Self::Works(_))
     }
 
-    /// Why it is refused, whether or not that is believed yet.
+    /// Why it does not work, whether or not that is believed yet.
     pub fn cause(self) -> Option<Cause> {
         match self {
             Self::Dead(cause) | Self::Unknown(Some(cause)) => Some(cause),

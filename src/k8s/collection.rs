@@ -1,4 +1,4 @@
-//! kube's typed `Api`, with the client's deadline on each request, and errors that name the missing right.
+//! kube's typed `Api`, wrapped so that a request has the client's deadline, and an error names the missing right.
 
 use std::fmt::Debug;
 
@@ -17,7 +17,7 @@ pub const FIELD_MANAGER: &str = "joinkeeper";
 /// Small, since a page is held whole while it is decoded.
 pub const PAGE: u32 = 250;
 /// Four times the nodes that AKS allows in a cluster.
-pub const MOST_OBJECTS: usize = 20_000;
+const MOST_OBJECTS: usize = 20_000;
 
 /// What kube asks of a type that is read or watched.
 pub trait Object: Resource + Clone + Debug + DeserializeOwned + Send + 'static {}
@@ -30,13 +30,14 @@ impl<K: Object<DynamicType = (), Scope = NamespaceResourceScope>> Namespaced for
 /// The objects of one kind, in one namespace or in all.
 pub struct Collection<K> {
     client: Client,
+    /// For a watch or a subresource. A request through this has no deadline unless it is given one.
     pub api: Api<K>,
     /// As `kubectl auth can-i` has it, such as `deployments.apps in kube-system`.
     name: String,
-    /// Which of them a list or a watch is about.
+    /// How they are listed. A watch takes only the selectors from this.
     pub selection: ListParams,
-    /// A longer list is a failure.
-    most: usize,
+    /// A longer list, or a larger inventory, is a failure.
+    pub most: usize,
 }
 
 impl Client {
@@ -99,32 +100,40 @@ impl<K: Object> Collection<K> {
         }
     }
 
-    /// Lists a page at a time, and keeps only what `keep` makes of each object.
-    pub async fn list<T, Kept>(&self, mut keep: impl FnMut(K) -> Option<T>) -> ApiResult<Kept>
+    /// Keeps only what `keep` makes of each object.
+    pub async fn list<T, Kept>(&self, keep: impl Fn(K) -> Option<T>) -> ApiResult<Kept>
     where
-        Kept: Default + Extend<T>,
+        Kept: FromIterator<T>,
     {
-        let (mut params, mut kept, mut seen) = (self.selection.clone(), Kept::default(), 0);
+        let mut kept = Vec::new();
+        self.for_each(|object| kept.extend(keep(object))).await?;
+        Ok(kept.into_iter().collect())
+    }
+
+    /// Lists a page at a time, so that thousands of objects are never held at once.
+    pub async fn for_each(&self, mut visit: impl FnMut(K)) -> ApiResult<()> {
+        let mut params = self.selection.clone();
+        let mut seen = 0;
         loop {
             let page = self.call("list", None, self.api.list(&params)).await?;
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             let is_last = params.continue_token.is_none();
             // An empty page counts as full, so that a list ends even if the server never says so.
-            seen += page
-                .items
-                .len()
-                .max(if is_last { 0 } else { PAGE as usize });
+            let at_least = if is_last { 0 } else { PAGE as usize };
+            seen += page.items.len().max(at_least);
             if seen > self.most {
                 let selectors = params.label_selector.iter().chain(&params.field_selector);
-                return Err(self.too_many(&selectors.map(|it| format!(" with {it}")).join("")));
+                let which = selectors.map(|term| format!(" with {term}")).join("");
+                return Err(self.too_many(&which));
             }
-            kept.extend(page.items.into_iter().filter_map(&mut keep));
+            page.items.into_iter().for_each(&mut visit);
             if is_last {
-                return Ok(kept);
+                return Ok(());
             }
         }
     }
 
+    /// `which` follows the limit in the message.
     pub fn too_many(&self, which: &str) -> Failure {
         let why = format!("there are more than joinkeeper's limit of {}", self.most);
         Failure::unavailable(&self.right("list"), &(why + which))

@@ -28,10 +28,11 @@ impl Client {
     }
 
     /// Karpenter's objects of some kind.
-    pub(super) fn karpenter_s<K: Namespaced>(&self, settings: &Settings) -> Collection<K> {
+    pub(super) fn karpenter_objects<K: Namespaced>(&self, settings: &Settings) -> Collection<K> {
         self.namespaced(&settings.namespace)
             .labels(&settings.selector)
     }
+
     /// `expected` names tokens, besides the published one, about which a cached list must not be believed.
     pub async fn observe(&self, settings: &Settings, mode: ListMode, expected: Ids) -> Snapshot {
         // The target comes first: a record must never be newer than the tokens and pods that it is held against.
@@ -53,8 +54,12 @@ impl Client {
             self.deployments(settings)
         );
         let of_pods = pods.iter_mut().flatten().map(|pod| &mut pod.spec);
-        let templates = deployments.iter_mut().flatten().map(|it| &mut it.spec);
-        let (namespace, specs) = (&settings.namespace, of_pods.chain(templates).collect());
+        let templates = deployments
+            .iter_mut()
+            .flatten()
+            .map(|deployment| &mut deployment.spec);
+        let namespace = &settings.namespace;
+        let specs = of_pods.chain(templates).collect();
         let unread_references = self.follow_references(namespace, specs).await;
         let namespace_missing = matches!(target, Ok(None))
             && deployments.iter().all(Vec::is_empty)
@@ -85,7 +90,8 @@ impl Client {
             all.selection.limit = None;
             all.selection = all.selection.match_any();
         }
-        let keep = |secret| secrets::token(&secret, settings, mode).map(|it| (it.id.clone(), it));
+        let keep =
+            |secret| secrets::token(&secret, settings, mode).map(|token| (token.id.clone(), token));
         all.list(keep).await
     }
 
@@ -93,7 +99,8 @@ impl Client {
     pub async fn tokens_by_id(&self, settings: &Settings, ids: &Ids) -> TokenReads {
         let reads = ids.iter().map(async |id| {
             let secret = self.token_secrets().find(&secrets::token_name(id)).await?;
-            let token = secret.and_then(|it| secrets::token(&it, settings, ListMode::Consistent));
+            let token =
+                secret.and_then(|secret| secrets::token(&secret, settings, ListMode::Consistent));
             Ok((id.clone(), token))
         });
         join_all(reads).await.into_iter().collect()
@@ -101,14 +108,15 @@ impl Client {
 
     pub(super) async fn pods(&self, settings: &Settings) -> ApiResult<Vec<Pod>> {
         // Ended pods pile up after evictions by the kubelet, and must not count against the limit.
-        let pods = self.karpenter_s(settings).at_most(MOST_PODS);
+        let pods = self.karpenter_objects(settings).at_most(MOST_PODS);
         let pods = pods.fields("status.phase!=Succeeded,status.phase!=Failed");
         pods.list(|pod| workloads::pod(pod, settings)).await
     }
 
     async fn deployments(&self, settings: &Settings) -> ApiResult<Vec<Deployment>> {
-        let all = self.karpenter_s(settings).at_most(MOST_PODS);
-        all.list(|it| workloads::deployment(it, settings)).await
+        let all = self.karpenter_objects(settings).at_most(MOST_PODS);
+        all.list(|deployment| workloads::deployment(deployment, settings))
+            .await
     }
 
     /// A list by name needs no right that the watch of Nodes does not.

@@ -56,11 +56,11 @@ impl Client {
         let found = match kind {
             ReferenceKind::Secret => {
                 let secret = self.namespaced::<Secret>(namespace).find(name).await?;
-                secret.and_then(|it| Some((it.data?.remove(key)?.0, it.metadata)))
+                secret.and_then(|secret| Some((secret.data?.remove(key)?.0, secret.metadata)))
             }
             ReferenceKind::ConfigMap => {
                 let map = self.namespaced::<ConfigMap>(namespace).find(name).await?;
-                map.and_then(|it| Some((it.data?.remove(key)?.into_bytes(), it.metadata)))
+                map.and_then(|map| Some((map.data?.remove(key)?.into_bytes(), map.metadata)))
             }
         };
         Ok(found.and_then(|(bytes, metadata)| {

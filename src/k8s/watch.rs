@@ -45,17 +45,21 @@ pub struct Watches {
 
 impl Watches {
     pub fn start(&self, settings: &Settings) {
-        let (client, urgent) = (&self.client, &self.urgent);
+        let client = &self.client;
+        let urgent = &self.urgent;
         let secrets = client.namespaced(&settings.namespace);
         self.wake_on::<Secret>(client.token_secrets(), &self.token_changed);
         self.wake_on::<Secret>(secrets.named(&settings.secret_name), urgent);
-        self.wake_on::<Pod>(client.karpenter_s(settings), urgent);
-        self.wake_on::<Deployment>(client.karpenter_s(settings), urgent);
+        self.wake_on::<Pod>(client.karpenter_objects(settings), urgent);
+        self.wake_on::<Deployment>(client.karpenter_objects(settings), urgent);
 
-        let mut claims = Index::new(self, claims::claim, |it| &mut it.claims);
+        let mut claims = Index::new(self, claims::claim, |failed| &mut failed.claims);
         claims.listener = Self::note_departure;
-        tokio::spawn(claims.keep(claims::versions_of("nodeclaims").map(|it| client.all_of(&it))));
-        let nodes = Index::new(self, workloads::pool_node, |it| &mut it.nodes);
+        let versions = claims::versions_of("nodeclaims").map(|kind| client.all_of(&kind));
+        tokio::spawn(claims.keep(versions));
+        let nodes = Index::new(self, workloads::pool_node, |background| {
+            &mut background.nodes
+        });
         tokio::spawn(nodes.keep([client.all().labels(&workloads::of_agent_pools())]));
         if settings.mode == Mode::Operator {
             tokio::spawn(self.clone().keep_requests());

@@ -114,7 +114,8 @@ impl Client {
         token: Option<&Token>,
         state: StoredState,
     ) -> ApiResult<()> {
-        let (secrets, name) = (self.namespaced(&settings.namespace), &settings.secret_name);
+        let secrets = self.namespaced(&settings.namespace);
+        let name = &settings.secret_name;
         let mut secret = Secret::default();
         secret.metadata.name = Some(name.clone());
         secret.metadata.resource_version = seen.map(|target| target.version.clone());
@@ -132,7 +133,8 @@ impl Client {
         patch.metadata.resource_version = Some(token.version.clone());
         patch.metadata.annotations = Some([(mark.to_owned(), stamp(self.now()))].into());
         patch.data = Some(secrets::data("expiration", stamp(expires)));
-        let (tokens, name) = (self.token_secrets(), token_name(&token.id));
+        let tokens = self.token_secrets();
+        let name = token_name(&token.id);
         tokens.patch(&name, &patch, None).await.map(drop)
     }
 

@@ -162,6 +162,6 @@ impl Toleration {
     pub fn tolerates(&self, taint: &Taint) -> bool {
         (self.key.is_empty() || self.key == taint.key)
             && (self.effect.is_empty() || self.effect == taint.effect)
-            && self.value.iter().all(|value| *value == taint.value)
+            && (self.value.is_none() || self.value.as_ref() == Some(&taint.value))
     }
 }

@@ -80,9 +80,11 @@ impl Snapshot {
 
     /// Every read worked, and every pod started after the last publication.
     pub fn is_settled(&self) -> bool {
-        let record = self.target().and_then(|it| it.state.publication.as_ref());
-        self.is_complete()
-            && matches!((record, &self.pods), (Some(record), Ok(pods)) if record.has_reached(pods))
+        let (Some(target), Ok(pods)) = (self.target(), &self.pods) else {
+            return false;
+        };
+        let record = target.state.publication.as_ref();
+        self.is_complete() && record.is_some_and(|record| record.stale_pods_are_gone(pods))
     }
 
     /// Puts uncached reads of single tokens in place of what the list said of them.
@@ -90,9 +92,11 @@ impl Snapshot {
         match (&mut self.tokens, reads) {
             (Ok(tokens), Ok(reads)) => {
                 for (id, read) in reads {
-                    tokens.remove(&id);
-                    tokens.extend(read.map(|secret| (id.clone(), secret)));
-                    self.confirmed_ids.insert(id);
+                    self.confirmed_ids.insert(id.clone());
+                    match read {
+                        Some(secret) => tokens.insert(id, secret),
+                        None => tokens.remove(&id),
+                    };
                 }
             }
             (Ok(_), Err(failure)) => self.tokens = Err(failure),

@@ -4,7 +4,7 @@
 
 use crate::model::time::Time;
 use crate::model::{
-    Origin, Owner, Pod, Settings, Snapshot, StoredState, Token, TokenSecret, TokenValue,
+    Origin, Owner, Pod, Settings, Snapshot, StoredState, Target, Token, TokenSecret, TokenValue,
 };
 
 #[derive(Clone, Debug)]
@@ -123,24 +123,32 @@ impl Write {
 
     /// Whether `after` shows the write undone, as by a mutating webhook. Repeated at once, it would loop.
     pub fn had_no_effect(&self, before: &Snapshot, after: &Snapshot) -> bool {
-        let both_read = before.target.is_ok() && after.target.is_ok();
-        let (old, new) = (before.target(), after.target());
-        let now = |token: &TokenSecret| after.token(&token.id);
+        let target_kept = |same: fn(&Target, &Target) -> bool| match (&before.target, &after.target)
+        {
+            (Ok(Some(old)), Ok(Some(new))) => same(old, new),
+            (Ok(None), Ok(None)) => true,
+            _ => false,
+        };
+        let token_after = |token: &TokenSecret| after.token(&token.id);
         match self {
             // A minted token that is gone or spoilt counts as a loss, which has a pause of its own.
             Self::Mint { .. } => false,
-            Self::Publish { .. } => both_read && old.map(|it| &it.value) == new.map(|it| &it.value),
+            Self::Publish { .. } => target_kept(|old, new| old.value == new.value),
             Self::RecordStalePods(_) | Self::UpdateState(_) => {
-                both_read && old.map(|it| &it.state) == new.map(|it| &it.state)
+                target_kept(|old, new| old.state == new.state)
             }
             Self::Evict(stopped) | Self::DeletePod(stopped) => {
                 let mut pods = after.pods.iter().flatten();
                 pods.any(|pod| pod.uid == stopped.uid && !pod.is_terminating())
             }
-            Self::Renew(token, expires) => now(token).is_some_and(|it| it.expires < Some(*expires)),
-            Self::Retire(token, _) => now(token).is_some_and(|it| it.is_own() && !it.is_retired()),
+            Self::Renew(token, expires) => {
+                token_after(token).is_some_and(|secret| secret.expires < Some(*expires))
+            }
+            Self::Retire(token, _) => {
+                token_after(token).is_some_and(|secret| secret.is_own() && !secret.is_retired())
+            }
             Self::Revoke(token) | Self::DeleteExpired(token) => {
-                now(token).is_some_and(|it| !it.is_terminating())
+                token_after(token).is_some_and(|secret| !secret.is_terminating())
             }
         }
     }

@@ -22,7 +22,9 @@ const RECHECKS_AT_REST: u32 = 5;
 pub async fn poll_azure(mut azure: Azure, cluster: Live) {
     loop {
         let outcome = azure.poll(cluster.client.now()).await;
-        cluster.background.send_if_modified(|it| it.polled(outcome));
+        cluster
+            .background
+            .send_if_modified(|background| background.polled(outcome));
         sleep(azure.next_pause()).await;
     }
 }
@@ -42,7 +44,8 @@ struct Run {
 impl DiagnosticsTask {
     /// Starts a run if one is due. Otherwise says when one will be, if that is worth a pass.
     pub fn start_if_due(&mut self, cluster: &Live, facts: &Assessment) -> Option<Instant> {
-        let (settings, request) = (facts.settings, diagnostics_request(facts));
+        let settings = facts.settings;
+        let request = diagnostics_request(facts);
         // A VM goes by its claim's name until it has joined, and by its Node's from then on.
         let awaited = request.suspects.iter().map(|claim| claim.name.clone());
         let joined = request.unusable.iter().map(Claim::node_name);

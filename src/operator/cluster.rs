@@ -10,7 +10,6 @@ use crate::model::{
     Token, TokenReads, Tokens, Write,
 };
 
-/// `Client` says what each of these does.
 pub trait Cluster {
     fn now(&self) -> Time;
     /// Whatever the tasks beside the loop have gathered so far.

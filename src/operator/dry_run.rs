@@ -16,17 +16,17 @@ use crate::model::{
 
 /// The writes that would be made from this look on, in words.
 pub async fn forecast<C: Cluster>(real: &Reconciler<C>, look: &Look) -> Vec<String> {
-    let (settings, memory) = (real.settings.clone(), real.memory.clone());
-    let cluster = Forecast {
-        real: &real.cluster,
-        look: RefCell::new(look.clone()),
-    };
     let mut reconciler = Reconciler {
-        cluster,
-        settings,
-        memory,
+        cluster: Forecast {
+            real: &real.cluster,
+            look: RefCell::new(look.clone()),
+        },
+        settings: Settings {
+            read_only: false,
+            ..real.settings.clone()
+        },
+        memory: real.memory.clone(),
     };
-    reconciler.settings.read_only = false;
     let mut writes = Vec::new();
     let note = |news: News| {
         if let News::Wrote(facts, write) = news

@@ -24,10 +24,9 @@ use schedule::Schedule;
 
 use crate::azure::Azure;
 use crate::decide::findings::next_change;
+use crate::k8s::Watches;
 use crate::model::time::earliest;
 use crate::model::{Mode, Settings, Source};
-
-use crate::k8s::Watches;
 use crate::telemetry::Reporter;
 
 pub struct Operator {
@@ -81,7 +80,8 @@ impl Operator {
         };
         let outcome = self.reconciler.pass(start, tell).await;
 
-        let (cluster, settings) = (&self.reconciler.cluster, &self.reconciler.settings);
+        let cluster = &self.reconciler.cluster;
+        let settings = &self.reconciler.settings;
         let facts = self.reconciler.assess(&outcome.look);
         let mut task_due = None;
         if settings.mode == Mode::Operator {

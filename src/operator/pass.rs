@@ -71,6 +71,7 @@ pub enum News<'a> {
     Wrote(&'a Assessment<'a>, &'a Write),
 }
 
+/// Where a pass sends its [`News`].
 type Tell<'a> = &'a mut dyn FnMut(News);
 
 impl<C: Cluster> Reconciler<C> {
@@ -94,9 +95,11 @@ impl<C: Cluster> Reconciler<C> {
 
     #[tracing::instrument(level = "debug", skip_all, fields(recheck = ?start.recheck))]
     pub async fn pass(&mut self, start: Start, mut tell: impl FnMut(News)) -> Outcome {
-        let (longest_pause, now) = (self.settings.recheck_interval, self.cluster.now());
-        self.memory.begin_pass(start.recheck, longest_pause, now);
-        let (mut mode, mut is_partial) = (start.mode, start.earlier.is_some());
+        let longest_pause = self.settings.recheck_interval;
+        self.memory
+            .begin_pass(start.recheck, longest_pause, self.cluster.now());
+        let mut mode = start.mode;
+        let mut is_partial = start.earlier.is_some();
         let mut look = match start.earlier {
             Some(snapshot) => self.look_at_tokens(snapshot, &mut tell).await,
             None => self.look(mode, &mut tell).await,
@@ -281,7 +284,9 @@ impl<C: Cluster> Reconciler<C> {
                 Ok(())
             }
             // Gone is what was wanted.
-            (Err(it), WriteKey::DeleteToken(_)) if it.kind == FailureKind::NotFound => Ok(()),
+            (Err(failure), WriteKey::DeleteToken(_)) if failure.kind == FailureKind::NotFound => {
+                Ok(())
+            }
             (failed, _) => failed,
         }
     }

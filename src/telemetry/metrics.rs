@@ -27,9 +27,12 @@ pub struct Metrics {
     pub evictions: IntCounter,
 }
 
-fn registered<C: Collector + Clone + 'static>(all: &Registry, metric: prometheus::Result<C>) -> C {
+fn registered<C: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: prometheus::Result<C>,
+) -> C {
     metric
-        .and_then(|metric| all.register(Box::new(metric.clone())).map(|()| metric))
+        .and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric))
         .expect("names and labels are constants")
 }
 
@@ -47,12 +50,14 @@ fn set_time(gauges: &IntGaugeVec, time: Option<Time>) {
 
 impl Metrics {
     pub fn new() -> Self {
-        let all = Registry::new();
+        let registry = Registry::new();
         let named = |name, help| Opts::new(name, help).namespace("joinkeeper");
-        let gauge = |name, help| registered(&all, IntGauge::with_opts(named(name, help)));
-        let gauges = |name, help, by| registered(&all, IntGaugeVec::new(named(name, help), by));
-        let counter = |name, help| registered(&all, IntCounter::with_opts(named(name, help)));
-        let counters = |name, help, by| registered(&all, IntCounterVec::new(named(name, help), by));
+        let gauge = |name, help| registered(&registry, IntGauge::with_opts(named(name, help)));
+        let gauges =
+            |name, help, by| registered(&registry, IntGaugeVec::new(named(name, help), by));
+        let counter = |name, help| registered(&registry, IntCounter::with_opts(named(name, help)));
+        let counters =
+            |name, help, by| registered(&registry, IntCounterVec::new(named(name, help), by));
         let build_info = gauges("build_info", "Always 1.", &["version"]);
         set(&build_info, &[env!("CARGO_PKG_VERSION")], 1);
         let metrics = Self {
@@ -108,7 +113,7 @@ impl Metrics {
                 "Node image upgrades and cluster starts.",
                 &["kind"],
             ),
-            registry: all,
+            registry,
         };
         // A counter that first appears at 1 shows no increase.
         for &trigger in Trigger::VARIANTS {

@@ -69,7 +69,7 @@ impl Reporter {
         let Some(what) = Description::of(facts, write) else {
             return;
         };
-        let message = what.done();
+        let message = format!("{} {}", what.done, what.object);
         info!(reason = what.reason, "{message}");
         self.event(facts, notice(facts, what.reason, message));
         if write.stops_a_pod() {
@@ -97,7 +97,10 @@ impl Reporter {
             self.metrics.rotations(trigger).inc();
         }
         let counted = std::mem::replace(&mut seen.event_sequence, event_sequence);
-        for event in baseline.iter().flat_map(|it| it.events_after(counted)) {
+        for event in baseline
+            .iter()
+            .flat_map(|baseline| baseline.events_after(counted))
+        {
             let reason = match event.kind {
                 EventKind::NodeImageUpgrade => "NodeImageUpgrade",
                 EventKind::ClusterStart => "ClusterStart",
@@ -116,7 +119,11 @@ impl Reporter {
         // What cannot be seen has not cleared.
         let is_unproven = |value| matches!(facts.verdict(value), Verdict::Unknown(_));
         if facts.in_use().any(is_unproven) || !facts.snapshot.is_complete() {
-            reasons.extend(self.reasons.iter().filter(|it| !it.is_access_failure()));
+            reasons.extend(
+                self.reasons
+                    .iter()
+                    .filter(|reason| !reason.is_access_failure()),
+            );
         }
         // That finding lasts for days, and a further join in that time is news.
         let unexpected_joins = open_joins(facts).len();
@@ -125,7 +132,8 @@ impl Reporter {
         }
         let is_new = |finding: &&Finding| !self.reasons.contains(&finding.reason);
         for finding in findings.iter().filter(is_new) {
-            let (reason, remedy) = (finding.reason.into(), finding.advice());
+            let reason = finding.reason.into();
+            let remedy = finding.advice();
             let message = finding.message.replace('\n', " ");
             match finding.reason.severity() {
                 Severity::Error => error!(reason, remedy, "{message}"),
@@ -149,7 +157,10 @@ impl Reporter {
 
     /// What `run --dry-run` would do.
     pub fn intends(&mut self, intentions: Vec<String>) {
-        for intention in intentions.iter().filter(|it| !self.intentions.contains(it)) {
+        for intention in intentions
+            .iter()
+            .filter(|intention| !self.intentions.contains(intention))
+        {
             info!("dry run: would {intention}");
         }
         self.intentions = intentions;

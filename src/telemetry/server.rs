@@ -7,7 +7,7 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::{Method, Request, Response, header::CONTENT_TYPE};
+use http::{Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
@@ -20,6 +20,8 @@ const MOST_CONNECTIONS: usize = 64;
 const LARGEST_REQUEST: usize = 16 * 1024;
 const LONGEST_CONNECTION: Duration = Duration::from_secs(10);
 
+const NOT_FOUND: &str = "try /metrics, /healthz or /readyz\n";
+const NOT_ALIVE: &str = "the loop has stopped turning\n";
 const NOT_READY: &str = "the Secret has not held a proven token yet; run `joinkeeper status`\n";
 
 pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, probes: Arc<Probes>) {
@@ -53,16 +55,19 @@ fn answer<B>(
     metrics: &Metrics,
     probes: &Probes,
 ) -> http::Result<Response<String>> {
+    let down = StatusCode::SERVICE_UNAVAILABLE;
     let (status, body) = match request.uri().path() {
-        _ if ![Method::GET, Method::HEAD].contains(request.method()) => (405, "use GET\n"),
-        "/metrics" => (200, &*metrics.text()),
-        "/healthz" if !probes.is_alive(Instant::now()) => (503, "the loop has stopped turning\n"),
-        "/readyz" if !probes.is_ready() => (503, NOT_READY),
-        "/healthz" | "/readyz" => (200, "ok\n"),
-        _ => (404, "try /metrics, /healthz or /readyz\n"),
+        _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
+            (StatusCode::METHOD_NOT_ALLOWED, "use GET\n".to_owned())
+        }
+        "/metrics" => (StatusCode::OK, metrics.text()),
+        "/healthz" if !probes.is_alive(Instant::now()) => (down, NOT_ALIVE.to_owned()),
+        "/readyz" if !probes.is_ready() => (down, NOT_READY.to_owned()),
+        "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".to_owned()),
+        _ => (StatusCode::NOT_FOUND, NOT_FOUND.to_owned()),
     };
     Response::builder()
         .status(status)
         .header(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")
-        .body(body.to_owned())
+        .body(body)
 }

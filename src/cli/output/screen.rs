@@ -94,7 +94,9 @@ impl Screen {
         let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
         for row in rows {
             let cells = row.iter().zip(widths);
-            let line = cells.map(|(it, width)| format!("  {it:width$}")).join("");
+            let line = cells
+                .map(|(cell, width)| format!("  {cell:width$}"))
+                .join("");
             self.lines.push(line.trim_end().to_owned());
         }
     }

@@ -7,7 +7,7 @@ use crate::decide::summary::Health;
 use crate::decide::summary::report::{token_state, whose};
 use crate::decide::summary::status::{COULD_NOT_CHECK, headline, last_line, unchecked};
 use crate::decide::{AssessedPod, Assessment, Finding, Verdict};
-use crate::model::text::{clean, prefixed};
+use crate::model::text::clean;
 use crate::model::time::relative;
 use crate::model::{ClusterEvent, Location, Pod, TokenSecret, TokenValue, Wiring};
 
@@ -40,7 +40,8 @@ pub fn text(facts: &Assessment, findings: &[Finding], found_at: Option<&Location
         ),
     }
 
-    let (target, source) = (facts.settings.target(), facts.settings.shared.source);
+    let target = facts.settings.target();
+    let source = facts.settings.shared.source;
     screen.heading(&format!("Secret {target} (source {source})"));
     let secret = match (&facts.snapshot.target, facts.published) {
         (Err(failure), _) => format!("unknown: {failure}"),
@@ -69,8 +70,13 @@ pub fn text(facts: &Assessment, findings: &[Finding], found_at: Option<&Location
 
     super::history::show(&mut screen, facts);
 
-    let line =
-        |it: &ClusterEvent| format!("{}: {}", relative(it.at, facts.now), clean(&it.message));
+    let line = |event: &ClusterEvent| {
+        format!(
+            "{}: {}",
+            relative(event.at, facts.now),
+            clean(&event.message)
+        )
+    };
     screen.section("Last cluster events", facts.stored.last_events().map(line));
     screen.section("Not checked", unchecked(facts));
     screen.heading(&last_line(facts, findings));
@@ -103,7 +109,8 @@ fn pod_state(pod: &Pod) -> &'static str {
 }
 
 fn holds(facts: &Assessment, pod: &AssessedPod) -> String {
-    let (values, unidentified) = (&pod.holding.values, pod.holding.unidentified);
+    let values = &pod.holding.values;
+    let unidentified = pod.holding.unidentified;
     match &pod.spec.wiring {
         Wiring::Literal { value, .. } => {
             format!("{}, typed into its settings", judged(facts, value))
@@ -121,10 +128,14 @@ fn holds(facts: &Assessment, pod: &AssessedPod) -> String {
             "unknown: whatever the Secret had when it started".to_owned()
         }
         Wiring::Wired => {
-            let known = values.iter().map(|value| judged(facts, value)).join(" or ");
-            let unknown = prefixed(" or ", unidentified.then_some("an earlier one"));
-            let stale = prefixed(", ", pod.holding.stale.then_some("until it restarts"));
-            format!("{known}{unknown}{stale}")
+            let mut words = values.iter().map(|value| judged(facts, value)).join(" or ");
+            if unidentified {
+                words += " or an earlier one";
+            }
+            if pod.holding.stale {
+                words += ", until it restarts";
+            }
+            words
         }
     }
 }

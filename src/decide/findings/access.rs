@@ -19,13 +19,14 @@ pub fn forbidden(facts: &Assessment) -> Option<Finding> {
         .collect();
     let message = format!("This account may not: {}.", rights.iter().join("; "));
     let remedy = "Use an account with these rights, or grant them; joinkeeper's chart does. To see what this account has:";
-    let look = facts.settings.kubectl_here("auth can-i --list");
-    (!rights.is_empty()).then(|| Finding::new(Reason::Forbidden, message, remedy).run(look))
+    let command = facts.settings.kubectl_here("auth can-i --list");
+    (!rights.is_empty())
+        .then(|| Finding::new(Reason::Forbidden, message, remedy).with_command(command))
 }
 
 pub fn api_unavailable(facts: &Assessment) -> Option<Finding> {
     let is_fault =
-        |it: &&Failure| !matches!(it.kind, FailureKind::Forbidden | FailureKind::Pending);
+        |failure: &&Failure| !matches!(failure.kind, FailureKind::Forbidden | FailureKind::Pending);
     if let Some(failure) = failures(facts).find(is_fault) {
         return Some(api_failure(failure, facts.settings));
     }
@@ -37,7 +38,7 @@ pub fn api_unavailable(facts: &Assessment) -> Option<Finding> {
     let patience = brief(PATIENCE);
     let remedy = format!("This waits {patience} to be sure, and replaces the token if need be:");
     let finding = Finding::new(Reason::ApiUnavailable, message, remedy);
-    (facts.settings.mode == Mode::Status).then(|| finding.run(facts.settings.sync()))
+    (facts.settings.mode == Mode::Status).then(|| finding.with_command(facts.settings.sync()))
 }
 
 pub fn api_failure(failure: &Failure, settings: &Settings) -> Finding {
@@ -57,7 +58,7 @@ pub fn api_failure(failure: &Failure, settings: &Settings) -> Finding {
         _ => "get --raw /readyz",
     };
     let message = format!("joinkeeper {failure}");
-    Finding::new(Reason::ApiUnavailable, message, remedy).run(settings.kubectl(check))
+    Finding::new(Reason::ApiUnavailable, message, remedy).with_command(settings.kubectl(check))
 }
 
 pub fn azure_unavailable(facts: &Assessment) -> Option<Finding> {
@@ -69,13 +70,18 @@ pub fn azure_unavailable(facts: &Assessment) -> Option<Finding> {
 
 /// The failed reads, proofs and writes that count against joinkeeper's access.
 fn failures<'a>(facts: &Assessment<'a>) -> impl Iterator<Item = &'a Failure> + use<'a> {
-    let (snapshot, background, memory) = (facts.snapshot, facts.background, facts.memory);
+    let snapshot = facts.snapshot;
+    let background = facts.background;
+    let memory = facts.memory;
     // The right to watch these is optional, and `status` says by itself that it could not list them.
     let requests = background.joins.requests.as_ref().err();
-    let proofs = memory.proofs.values().filter_map(|it| match &it.answer {
-        ProofAnswer::Failed(failure) if !it.due => Some(failure),
-        _ => None,
-    });
+    let proofs = memory
+        .proofs
+        .values()
+        .filter_map(|proof| match &proof.answer {
+            ProofAnswer::Failed(failure) if !proof.due => Some(failure),
+            _ => None,
+        });
     let source = facts.settings.shared.source;
     let counts = move |(key, failed): &(&WriteKey, &FailedWrite)| match key {
         _ if failed.due || failed.answer.kind == FailureKind::Conflict => false,
@@ -91,12 +97,15 @@ fn failures<'a>(facts: &Assessment<'a>) -> impl Iterator<Item = &'a Failure> + u
         snapshot.failures(),
         background.claims.as_ref().err(),
         background.nodes.as_ref().err(),
-        requests.filter(|it| facts.settings.mode == Mode::Operator && !it.is_denial()),
-        snapshot.hosts.values().filter_map(|it| it.as_ref().err()),
+        requests.filter(|failure| facts.settings.mode == Mode::Operator && !failure.is_denial()),
+        snapshot
+            .hosts
+            .values()
+            .filter_map(|host| host.as_ref().err()),
         snapshot
             .unread_references
             .iter()
-            .filter(|it| !it.is_denial()),
+            .filter(|failure| !failure.is_denial()),
         proofs,
         writes.map(|(_, failed)| &failed.answer),
         &background.diagnostics.failures

@@ -57,7 +57,7 @@ pub fn unexpected_join(facts: &Assessment) -> Option<Finding> {
             finding(format!(
                 "Unless you know who it was, revoke the token first. {clearing}\nTo revoke it:"
             ))
-            .run(settings.revoke())
+            .with_command(settings.revoke())
         } else {
             finding(format!(
                 "Delete the intruder's Node, if it has one. A certificate outlives its token, and only `az aks rotate-certs` voids it. {clearing}"

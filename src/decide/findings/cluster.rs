@@ -12,8 +12,11 @@ use crate::model::{LaunchError, MIXED_BACKEND_POOL};
 
 /// The flags that give `az aks` this cluster, with placeholders if neither Azure nor Karpenter has named it.
 pub fn az_cluster(facts: &Assessment) -> String {
-    let by_arm = facts.managed_cluster.and_then(|it| it.name.as_ref());
-    let Some(cluster) = by_arm.or_else(|| facts.specs().find_map(|it| it.cluster_name.as_ref()))
+    let by_arm = facts
+        .managed_cluster
+        .and_then(|cluster| cluster.name.as_ref());
+    let Some(cluster) =
+        by_arm.or_else(|| facts.specs().find_map(|spec| spec.cluster_name.as_ref()))
     else {
         return "--resource-group RESOURCE_GROUP --name CLUSTER".to_owned();
     };
@@ -30,10 +33,11 @@ fn nodes_join(facts: &Assessment) -> bool {
 pub fn unsupported_network(facts: &Assessment) -> Option<Finding> {
     let is = |setting: &Option<String>, value: &str| setting.as_deref() == Some(value);
     let has_plugin = |name| facts.specs().any(|spec| is(&spec.network.plugin, name));
-    let (what, witness) = match facts.managed_cluster {
-        Some(cluster) if !cluster.unsupported_network.is_empty() => {
-            (&*cluster.unsupported_network.join(" and "), "Azure")
-        }
+    let by_arm = facts
+        .managed_cluster
+        .map(|cluster| cluster.unsupported_network.join(" and "));
+    let (what, witness) = match by_arm.as_deref() {
+        Some(what) if !what.is_empty() => (what, "Azure"),
         // Calico as one's own network plugin is allowed; AKS's Calico policy is not. A DaemonSet does not tell which.
         _ if has_plugin("none") => return None,
         _ if facts.specs().any(|spec| is(&spec.network_policy, "calico")) => {
@@ -65,7 +69,7 @@ pub fn ip_based_backend_pool(facts: &Assessment) -> Option<Finding> {
     let remedy = "If launches fail, change the type, which a cluster with several load balancers cannot do. Otherwise upgrade Karpenter, or ask AKS support. To change it:";
     let change = "--load-balancer-backend-pool-type nodeIPConfiguration";
     let update = format!("az aks update {} {change}", az_cluster(facts));
-    Some(Finding::new(Reason::IpBasedBackendPool, message, remedy).run(update))
+    Some(Finding::new(Reason::IpBasedBackendPool, message, remedy).with_command(update))
 }
 
 pub fn rbac_disabled(facts: &Assessment) -> Option<Finding> {
@@ -78,18 +82,23 @@ pub fn rbac_disabled(facts: &Assessment) -> Option<Finding> {
 }
 
 pub fn endpoint_mismatch(facts: &Assessment) -> Option<Finding> {
-    let by_arm = facts.managed_cluster.iter().flat_map(|it| &it.hosts);
+    let by_arm = facts
+        .managed_cluster
+        .iter()
+        .flat_map(|cluster| &cluster.hosts);
     let known = by_arm.chain(&facts.diagnostics.hosts).collect_vec();
     let is_address = |host: &str| host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
-    let (host, expected) = facts.specs().find_map(|spec| {
-        let host = spec
-            .endpoint_host
-            .as_ref()
-            .filter(|it| !known.contains(it))?;
-        // A name and an address may well be the same server.
-        let is_alike = |known: &&&String| is_address(known) == is_address(host);
-        Some((host, known.iter().find(is_alike)?))
-    })?;
+    // A name and an address may well be the same server, so like is compared with like.
+    let known_like = |host| {
+        known
+            .iter()
+            .find(|known| is_address(known) == is_address(host))
+    };
+    let (host, expected) = facts
+        .specs()
+        .filter_map(|spec| spec.endpoint_host.as_ref())
+        .filter(|host| !known.contains(host))
+        .find_map(|host| Some((host, known_like(host)?)))?;
     let message = format!(
         "Karpenter sends new VMs to {host}, but this cluster's API server is {expected}. The address can change when a cluster is stopped and started."
     );
@@ -137,7 +146,10 @@ fn evidence_of_nap(facts: &Assessment) -> Option<Evidence> {
     let is_at_work = facts.claims().next().is_some()
         || !diagnostics.unhealthy_pools.is_empty()
         || !diagnostics.deleted_claims.is_empty();
-    match facts.managed_cluster.and_then(|it| it.auto_provisioning) {
+    match facts
+        .managed_cluster
+        .and_then(|cluster| cluster.auto_provisioning)
+    {
         Some(true) => Some(Evidence::Azure),
         // A target Secret shows that Karpenter was self-hosted here, and claims outlast its removal.
         None if is_at_work && elsewhere == Some(0) && facts.target.is_none() => {

@@ -11,7 +11,10 @@ use crate::model::text::quoted;
 const MOST_IN_A_COMMAND: usize = 100;
 
 pub fn claims_doomed(facts: &Assessment) -> Option<Finding> {
-    let failed = facts.memory.failed_claims.of(|it| it == Fault::Doomed);
+    let failed = facts
+        .memory
+        .failed_claims
+        .of(|fault| fault == Fault::Doomed);
     if failed.is_empty() {
         return None;
     }
@@ -32,5 +35,5 @@ pub fn claims_doomed(facts: &Assessment) -> Option<Finding> {
     }
     let remedy = format!("{wait} Once it holds a working token, you can save that wait:");
     let delete = facts.settings.kubectl(&format!("delete nodeclaim {words}"));
-    Some(Finding::new(Reason::ClaimsDoomed, message, remedy).run(delete))
+    Some(Finding::new(Reason::ClaimsDoomed, message, remedy).with_command(delete))
 }

@@ -14,11 +14,21 @@ pub fn down_at(facts: &Assessment) -> Option<Time> {
     if facts.karpenter_found() != Some(true) || facts.karpenter_ready() {
         return None;
     }
-    let unready_since = |pod: &AssessedPod| pod.stops_at.map_or(pod.ready_changed, |_| facts.now);
+    let unready_since = |pod: &AssessedPod| {
+        if pod.is_terminating() {
+            facts.now
+        } else {
+            pod.ready_changed
+        }
+    };
     let by_pods = facts.pods.iter().map(unready_since).max();
     // With no pod to go by, the operator has seen when the last one went, and a command has only the Deployment.
     let by_objects = match facts.settings.mode {
-        Mode::Status => by_pods.or(facts.deployments().iter().map(|it| it.changed).max()),
+        Mode::Status => by_pods.or(facts
+            .deployments()
+            .iter()
+            .map(|deployment| deployment.changed)
+            .max()),
         _ => by_pods,
     };
     let since = earliest([by_objects, facts.memory.down_since])?;
@@ -31,8 +41,8 @@ pub fn karpenter_down(facts: &Assessment) -> Option<Finding> {
         plain_cause(facts).or_else(|| overdue.then(|| other_cause(facts)))?;
     let cause = cause.trim_end_matches('.');
     let message = format!("No Karpenter pod is ready, so no node is launched. {cause}.");
-    let look = facts.settings.kubectl_here(&command);
-    Some(Finding::new(Reason::KarpenterDown, message, remedy).run(look))
+    let command = facts.settings.kubectl_here(&command);
+    Some(Finding::new(Reason::KarpenterDown, message, remedy).with_command(command))
 }
 
 /// The cause, the remedy, and the arguments of a kubectl command.
@@ -41,13 +51,18 @@ type Cause = (String, &'static str, String);
 fn plain_cause(facts: &Assessment) -> Option<Cause> {
     let deployments = facts.deployments();
     if let Some(first) = deployments.first()
-        && deployments.iter().all(|it| it.replicas == 0)
+        && deployments
+            .iter()
+            .all(|deployment| deployment.replicas == 0)
     {
         let cause = format!("Deployment {} is scaled to 0", first.name);
         let scale = format!("scale deployment {} --replicas=1", quoted(&first.name));
         return Some((cause, "Unless that is meant:", scale));
     }
-    if let Some(why) = deployments.iter().find_map(|it| it.create_failure.as_ref()) {
+    if let Some(why) = deployments
+        .iter()
+        .find_map(|deployment| deployment.create_failure.as_ref())
+    {
         return Some((
             format!("Its pods cannot be created: {why}"),
             "Change the webhook, policy or quota that this names. The whole message:",
@@ -95,7 +110,8 @@ fn other_cause(facts: &Assessment) -> Cause {
         Some(Trouble::Waiting(why) | Trouble::Unschedulable(why)) => format!(": {why}"),
         _ => String::new(),
     };
-    let (name, span) = (&pod.name, brief(facts.now - pod.ready_changed));
+    let name = &pod.name;
+    let span = brief(facts.now - pod.ready_changed);
     let cause = format!("Pod {name} has not been ready for {span}{why}");
     let describe = format!("describe pod {}", quoted(name));
     (cause, "Its Events say why:", describe)

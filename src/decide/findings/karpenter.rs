@@ -33,7 +33,7 @@ pub fn not_found(facts: &Assessment) -> Option<Finding> {
                 wrong.push(format!("--selector (karpenter.selector in the chart) to {}", only.selector));
             }
             let message = format!("{here} Karpenter runs in namespace {}, as Deployment {}.", only.namespace, only.deployment);
-            finding(message, &format!("Set {}. To check it:", wrong.join(", and "))).run(settings.status_at(only))
+            finding(message, &format!("Set {}. To check it:", wrong.join(", and "))).with_command(settings.status_at(only))
         }
         Some(several) => finding(format!("{here} {}", list_of(several)), "Choose one with those flags."),
         None => finding(
@@ -41,13 +41,14 @@ pub fn not_found(facts: &Assessment) -> Option<Finding> {
             "Install Karpenter, or point --namespace and --selector at it (karpenter.namespace and karpenter.selector in the chart). \
              `joinkeeper status` finds it, if its account may list all Deployments. So does:",
         )
-        .run(settings.kubectl("get deployments --all-namespaces -l app.kubernetes.io/name=karpenter")),
+        .with_command(settings.kubectl("get deployments --all-namespaces -l app.kubernetes.io/name=karpenter")),
     })
 }
 
 /// Several Karpenters, each with the flags that choose it.
 pub fn list_of(karpenters: &[Location]) -> String {
-    let line = |it: &Location| format!("\n  {} (Deployment {})", it.flags(), it.deployment);
+    let line =
+        |found: &Location| format!("\n  {} (Deployment {})", found.flags(), found.deployment);
     let lines = karpenters.iter().take(MOST_LISTED).map(line).join("");
     let number = count(karpenters.len(), "Karpenter");
     format!("The cluster has {number}:{lines}")
@@ -67,7 +68,7 @@ pub fn contested(facts: &Assessment) -> Option<Finding> {
         let message = format!("Secret {name} is immutable, so its token cannot be replaced.");
         let remedy = "Save any other keys that it has, and delete it; joinkeeper makes it again:";
         let delete = format!("delete secret {}", facts.settings.secret_name);
-        return Some(finding(message, remedy).run(facts.settings.kubectl_here(&delete)));
+        return Some(finding(message, remedy).with_command(facts.settings.kubectl_here(&delete)));
     }
     let times = (history.overwrites.len() + usize::from(facts.ownership.overwritten)).max(STRIKES);
     let writer = facts.target.and_then(|target| target.writer.as_ref());
@@ -81,10 +82,11 @@ pub fn contested(facts: &Assessment) -> Option<Finding> {
 
 pub fn paused(facts: &Assessment) -> Option<Finding> {
     facts.target.filter(|target| target.paused)?;
-    let (target, name) = (facts.settings.target(), &facts.settings.secret_name);
+    let target = facts.settings.target();
+    let name = &facts.settings.secret_name;
     let message = format!("Secret {target} is annotated {PAUSED}, so joinkeeper changes nothing.");
     let resume = facts
         .settings
         .kubectl_here(&format!("annotate secret {name} {PAUSED}-"));
-    Some(Finding::new(Reason::Paused, message, "To resume:").run(resume))
+    Some(Finding::new(Reason::Paused, message, "To resume:").with_command(resume))
 }

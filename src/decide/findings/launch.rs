@@ -5,12 +5,11 @@ use itertools::Itertools;
 use super::image::untried_image;
 use super::{Finding, Reason};
 use crate::decide::Assessment;
+use crate::decide::failed_claims::{Failed, Fault, current, names, unhealthy_pools};
+use crate::decide::suspects::class_overdue_at;
 use crate::model::LaunchError;
 use crate::model::text::{a_few, prefixed, quoted};
 use crate::model::time::relative;
-
-use crate::decide::failed_claims::{Failed, Fault, current, names, unhealthy_pools};
-use crate::decide::suspects::class_overdue_at;
 
 const SHORTAGES_TOLERATED: usize = 2;
 /// The VM was made, and its start-up script failed.
@@ -54,7 +53,10 @@ fn unready_class(facts: &Assessment) -> Option<Finding> {
     );
     let remedy = "This is not the token: no VM was asked for. Correct what the condition names. To see them all:";
     let describe = format!("describe aksnodeclass {}", quoted(&class.name));
-    Some(Finding::new(Reason::LaunchFailed, message, remedy).run(facts.settings.kubectl(&describe)))
+    Some(
+        Finding::new(Reason::LaunchFailed, message, remedy)
+            .with_command(facts.settings.kubectl(&describe)),
+    )
 }
 
 fn failed_claims(facts: &Assessment) -> Option<Finding> {
@@ -62,7 +64,10 @@ fn failed_claims(facts: &Assessment) -> Option<Finding> {
     failed.retain(|failed| !is_passing_shortage(facts, failed));
     let newest = &failed.first()?.claim;
     let error = newest.launch_error()?;
-    let pools = failed.iter().map(|it| it.claim.pool.as_str()).unique();
+    let pools = failed
+        .iter()
+        .map(|failed| failed.claim.pool.as_str())
+        .unique();
     let message = format!(
         "NodePool {} could not launch a VM for {}. The latest error is {error}",
         a_few(pools),
@@ -111,7 +116,7 @@ fn with_remedy(facts: &Assessment, message: String, pool: &str, error: &LaunchEr
     };
     let (place, command) = whole_error(facts, pool);
     let message = message + &prefixed("\n", evidence);
-    Finding::new(Reason::LaunchFailed, message, format!("{advice} {place}")).run(command)
+    Finding::new(Reason::LaunchFailed, message, format!("{advice} {place}")).with_command(command)
 }
 
 /// Where to read more. Under managed auto-provisioning there is no pod whose log could be read.
@@ -121,11 +126,14 @@ fn whole_error(facts: &Assessment, pool: &str) -> (&'static str, String) {
         let logs = settings.kubectl_here(&(settings.selecting("logs") + " --tail=100"));
         return ("Karpenter's log has the whole error:", logs);
     }
-    let look = if facts.claims().any(|claim| claim.launch_error().is_some()) {
+    let command = if facts.claims().any(|claim| claim.launch_error().is_some()) {
         let label = quoted(&format!("karpenter.sh/nodepool={pool}"));
         &format!("describe nodeclaims -l {label}")
     } else {
         "get events -n default --field-selector involvedObject.kind=NodeClaim"
     };
-    ("To see all that Karpenter reports:", settings.kubectl(look))
+    (
+        "To see all that Karpenter reports:",
+        settings.kubectl(command),
+    )
 }

@@ -1,6 +1,6 @@
 //! What is wrong, and what to do about it.
 //!
-//! Each [`Reason`] has one small function, named after it, and [`check`] lists them. A finding never holds up a write.
+//! Each [`Reason`] has one small function, and [`check`] lists them. A finding never holds up a write.
 //! The reasons are a public interface: each is a label value of a metric, and has a section in `docs/runbook.md`.
 
 mod access;
@@ -111,7 +111,7 @@ impl Finding {
         }
     }
 
-    fn run(mut self, command: String) -> Self {
+    fn with_command(mut self, command: String) -> Self {
         self.command = Some(command);
         self
     }
@@ -166,7 +166,7 @@ pub fn check(facts: &Assessment, plan: &Plan) -> Vec<Finding> {
     found
         .into_iter()
         .flatten()
-        .sorted_by_key(|it| it.reason)
+        .sorted_by_key(|finding| finding.reason)
         .collect()
 }
 

@@ -60,7 +60,10 @@ fn never_usable(facts: &Assessment) -> Option<Finding> {
         Lack::Readiness | Lack::Other => ("Read its conditions and Events.".to_owned(), format!("describe node {}", quoted(&node))),
     };
     let remedy = format!("This is not the token, which has done its work. {advice} To look:");
-    Some(Finding::new(Reason::NodesNotReady, message, remedy).run(facts.settings.kubectl(&command)))
+    Some(
+        Finding::new(Reason::NodesNotReady, message, remedy)
+            .with_command(facts.settings.kubectl(&command)),
+    )
 }
 
 fn lacks_network(words: &str) -> bool {
@@ -115,5 +118,8 @@ fn cannot_rejoin(facts: &Assessment) -> Option<Finding> {
     );
     let remedy = "If it does not come back, delete its claim. That deletes the VM, and Karpenter launches another if pods need it:";
     let delete = format!("delete nodeclaim {}", quoted(&claim.name));
-    Some(Finding::new(Reason::NodesNotReady, message, remedy).run(facts.settings.kubectl(&delete)))
+    Some(
+        Finding::new(Reason::NodesNotReady, message, remedy)
+            .with_command(facts.settings.kubectl(&delete)),
+    )
 }

@@ -1,7 +1,7 @@
 //! Findings about a restart that is due, blocked, or would be.
 
 use super::{Finding, Reason};
-use crate::decide::plan::restart::{Moment, Obstacle, Wait, next_pod, obstacle};
+use crate::decide::plan::restart::{BadMoment, Obstacle, Wait, next_pod, obstacle};
 use crate::decide::{AssessedPod, Assessment, Plan};
 use crate::model::Blocked;
 use crate::model::text::{a_few, clean, quoted};
@@ -21,13 +21,12 @@ pub fn stale(facts: &Assessment, plan: &Plan) -> Option<Finding> {
         _ if !facts.ownership.may_write => finding(
             "joinkeeper cannot restart it while it may not write the Secret; see Paused or SecretContested.",
         ),
-        (Some(Wait::Token) | None, _) => {
-            finding("A running joinkeeper restarts it. Without one:").run(facts.settings.sync())
-        }
+        (Some(Wait::Token) | None, _) => finding("A running joinkeeper restarts it. Without one:")
+            .with_command(facts.settings.sync()),
         (Some(_), None) => finding("None is needed: the old pod is stopping."),
-        (Some(wait @ Wait::Moment(Moment::Drain | Moment::AzureDown, _)), _) => finding(&format!(
-            "None is needed: its token still works, and joinkeeper waits for {wait}."
-        )),
+        (Some(wait @ Wait::BadMoment(BadMoment::Drain | BadMoment::AzureDown, _)), _) => finding(
+            &format!("None is needed: its token still works, and joinkeeper waits for {wait}."),
+        ),
         (Some(wait), Some(pod)) => {
             finding(&format!("joinkeeper waits for {wait}.")).with_restart(facts, pod)
         }
@@ -64,7 +63,7 @@ impl Finding {
             self.remedy.push(' ');
         }
         self.remedy += &advice;
-        self.run(command)
+        self.with_command(command)
     }
 }
 
@@ -79,8 +78,8 @@ pub fn blocked(facts: &Assessment, plan: &Plan) -> Option<Finding> {
                 "Karpenter has had its {limit} restarts for this hour, so joinkeeper waits for {wait}."
             );
             let remedy = "Find what keeps changing the token or the Secret:";
-            let look = settings.kubectl_here("get events --field-selector source=joinkeeper");
-            Some(Finding::new(Reason::RestartBlocked, message, remedy).run(look))
+            let command = settings.kubectl_here("get events --field-selector source=joinkeeper");
+            Some(Finding::new(Reason::RestartBlocked, message, remedy).with_command(command))
         }
         Some(wait @ Wait::Unsafe(_)) if stale_for >= Some(settings.max_restart_delay) => {
             let message = format!(
@@ -96,7 +95,8 @@ pub fn blocked(facts: &Assessment, plan: &Plan) -> Option<Finding> {
 
 fn refused(facts: &Assessment, plan: &Plan) -> Option<Finding> {
     let Blocked { pod, why } = plan.history.blocked.as_ref()?;
-    let (pod, refusal) = (facts.pod(pod)?, refusal(facts, why));
+    let pod = facts.pod(pod)?;
+    let refusal = refusal(facts, why);
     let message = format!("The eviction of {} is refused: {refusal}", pod.name);
     Some(Finding::new(Reason::RestartBlocked, message, way_past(why)).with_restart(facts, pod))
 }
@@ -109,12 +109,15 @@ fn would_be_refused(facts: &Assessment, plan: &Plan) -> Option<Finding> {
         facts.pod(pod)?.name,
         refusal(facts, why)
     );
-    let look = match facts.pods.iter().find(|pod| !pod.ready) {
+    let command = match facts.pods.iter().find(|pod| !pod.ready) {
         Some(unready) => format!("describe pod {}", quoted(&unready.name)),
         None => settings.selecting("get deployments,poddisruptionbudgets"),
     };
     let remedy = format!("{} To look:", way_past(why));
-    Some(Finding::new(Reason::RestartBlocked, message, remedy).run(settings.kubectl_here(&look)))
+    Some(
+        Finding::new(Reason::RestartBlocked, message, remedy)
+            .with_command(settings.kubectl_here(&command)),
+    )
 }
 
 fn refusal(facts: &Assessment, why: &str) -> String {

@@ -44,8 +44,10 @@ pub fn joins_stuck(facts: &Assessment) -> Option<Finding> {
     lines.extend(last_join(facts));
     if stages.contains_key(&JoinStage::CsrPending) || stages.contains_key(&JoinStage::CsrDenied) {
         let remedy = "Check what approves and signs CSRs in this cluster. A denied CSR's conditions say who denied it, and why:";
-        let look = facts.settings.kubectl("get csr");
-        return Some(Finding::new(Reason::JoinsStuck, lines.join("\n"), remedy).run(look));
+        let command = facts.settings.kubectl("get csr");
+        return Some(
+            Finding::new(Reason::JoinsStuck, lines.join("\n"), remedy).with_command(command),
+        );
     }
     Some(fault_on_the_vm(facts, newest, lines))
 }
@@ -138,7 +140,7 @@ fn fault_on_the_vm(facts: &Assessment, newest: &Failed, lines: Vec<String>) -> F
         // Then the command only confirms the cause, and is not the next step.
         finding(format!("{remedy}\n  {command}"))
     } else {
-        finding(remedy).run(command)
+        finding(remedy).with_command(command)
     }
 }
 
@@ -173,8 +175,8 @@ fn between_claims(facts: &Assessment) -> Option<Finding> {
         about_the_token(facts)
     );
     let remedy = "Run status again while a NodeClaim is waiting, to see how far its VM gets:";
-    let look = facts.settings.kubectl("get nodeclaims");
-    Some(Finding::new(Reason::JoinsStuck, message, remedy).run(look))
+    let command = facts.settings.kubectl("get nodeclaims");
+    Some(Finding::new(Reason::JoinsStuck, message, remedy).with_command(command))
 }
 
 fn about_the_token(facts: &Assessment) -> String {

@@ -1,7 +1,5 @@
 //! Findings about the tokens that are published or held.
 
-use std::iter::{repeat, zip};
-
 use itertools::chain;
 
 use super::{Finding, Reason, cluster};
@@ -24,7 +22,10 @@ fn in_use<'a>(facts: &'a Assessment) -> impl Iterator<Item = InUse<'a>> {
     let held = facts.pods.iter().flat_map(|AssessedPod { holding, .. }| {
         let in_doubt = holding.unidentified || holding.values.len() > 1;
         let verb = if in_doubt { "may hold" } else { "holds" };
-        zip(&holding.values, repeat(format!("Karpenter {verb}")))
+        holding
+            .values
+            .iter()
+            .map(move |value| (value, format!("Karpenter {verb}")))
     });
     let outside = facts.specs().filter_map(|spec| match &spec.wiring {
         Wiring::Literal { value, .. } => Some((value, "Karpenter's Deployment has".to_owned())),
@@ -43,40 +44,45 @@ fn in_use<'a>(facts: &'a Assessment) -> impl Iterator<Item = InUse<'a>> {
 }
 
 pub fn rejected(facts: &Assessment) -> Option<Finding> {
-    let (cause, InUse { value, holder, .. }) = in_use(facts).find_map(|it| match it.verdict {
-        Verdict::Dead(cause) if cause != Cause::CsrForbidden => Some((cause, it)),
+    let (used, cause) = in_use(facts).find_map(|used| match used.verdict {
+        Verdict::Dead(cause) if cause != Cause::CsrForbidden => Some((used, cause)),
         _ => None,
     })?;
+    let InUse { value, holder, .. } = used;
     let message = format!(
         "{holder} {value}, and {cause}. A new VM needs a working token to join; with this one it boots, is billed and never joins."
     );
     let unwired = facts
         .specs()
-        .any(|it| it.wiring.outside_value() == Some(value));
+        .any(|spec| spec.wiring.outside_value() == Some(value));
     let finding = |remedy| Finding::new(Reason::TokenRejected, message, remedy);
-    let (sync, deployments) = (facts.settings.sync(), facts.deployments());
-    let is_rewired = unwired && deployments.iter().all(|it| it.spec.wiring == Wiring::Wired);
+    let sync = facts.settings.sync();
+    let deployments = facts.deployments();
+    let is_rewired = unwired
+        && deployments
+            .iter()
+            .all(|deployment| deployment.spec.wiring == Wiring::Wired);
     if is_rewired
         && facts.published_works()
         && let Some(deployment) = deployments.first()
     {
         let remedy = "Karpenter is wired now, and this pod is on its way out. To follow that:";
         let follow = format!("rollout status deployment {}", deployment.name);
-        return Some(finding(remedy).run(facts.settings.kubectl_here(&follow)));
+        return Some(finding(remedy).with_command(facts.settings.kubectl_here(&follow)));
     }
     Some(match (unwired, facts.published_works()) {
         (true, true) => finding("A working token is in the Secret. Make Karpenter read it, as NotWired shows."),
         (true, false) => {
             finding("Put a working token in the Secret, then make Karpenter read it, as NotWired shows. First:")
-                .run(sync)
+                .with_command(sync)
         }
         (false, true) if facts.settings.shared.restart == RestartMode::Never => {
             finding("A working token is in the Secret. Restart Karpenter, as KarpenterStale shows.")
         }
         (false, true) => {
-            finding("A working token is in the Secret. A running joinkeeper restarts Karpenter; without one:").run(sync)
+            finding("A working token is in the Secret. A running joinkeeper restarts Karpenter; without one:").with_command(sync)
         }
-        (false, false) => finding("Publish a working token and restart Karpenter:").run(sync),
+        (false, false) => finding("Publish a working token and restart Karpenter:").with_command(sync),
     })
 }
 
@@ -84,12 +90,13 @@ pub fn csr_forbidden(facts: &Assessment) -> Option<Finding> {
     let forbidden = |verdict: Verdict| verdict.cause() == Some(Cause::CsrForbidden);
     // A one-off command cannot wait for a refusal to last.
     let believed = |verdict: Verdict| verdict.is_dead() || facts.settings.mode != Mode::Operator;
-    let used = in_use(facts).find(|it| forbidden(it.verdict) && believed(it.verdict));
+    let used = in_use(facts).find(|used| forbidden(used.verdict) && believed(used.verdict));
     let verdict = |secret| facts.verdict_of_secret(secret);
-    let nothing_works = facts.lacks_token() && !facts.tokens().any(|it| verdict(it).works());
+    let nothing_works =
+        facts.lacks_token() && !facts.tokens().any(|secret| verdict(secret).works());
     let id = match used {
         Some(used) => used.value.id()?,
-        None if nothing_works => &facts.tokens().find(|it| forbidden(verdict(it)))?.id,
+        None if nothing_works => &facts.tokens().find(|secret| forbidden(verdict(secret)))?.id,
         None => return None,
     };
     let message = format!(
@@ -97,24 +104,29 @@ pub fn csr_forbidden(facts: &Assessment) -> Option<Finding> {
     );
     let remedy = "Restore the binding that AKS normally has, or pass --token-group with a group that has this right:";
     let bind = "create clusterrolebinding create-csrs-for-bootstrapping --clusterrole=system:node-bootstrapper --group=system:bootstrappers";
-    Some(Finding::new(Reason::CsrForbidden, message, remedy).run(facts.settings.kubectl(bind)))
+    Some(
+        Finding::new(Reason::CsrForbidden, message, remedy)
+            .with_command(facts.settings.kubectl(bind)),
+    )
 }
 
 pub fn none_usable(facts: &Assessment, plan: &Plan) -> Option<Finding> {
-    let (snapshot, settings) = (facts.snapshot, facts.settings);
+    let snapshot = facts.snapshot;
+    let settings = facts.settings;
     let was_read = snapshot.target.is_ok() && snapshot.tokens.is_ok();
     let needs_none = facts.karpenter_found() == Some(true)
         && facts.specs().all(|spec| spec.wiring == Wiring::Unused);
     if !was_read || snapshot.namespace_missing || needs_none || !facts.lacks_token() {
         return None;
     }
-    let (target, source) = (settings.target(), settings.shared.source);
+    let target = settings.target();
+    let source = settings.shared.source;
     let is_dead = |secret| facts.verdict_of_secret(secret).is_dead();
     let message = if facts.tokens().all(is_dead) {
         "The cluster has no bootstrap token that works, so no new VM can join.".to_owned()
     } else if plan.token == TokenOutlook::Stuck {
         format!("--source {source} has no token that works to put in Secret {target}.")
-    } else if facts.published.is_none() && facts.specs().any(|it| it.wiring == Wiring::Wired) {
+    } else if facts.published.is_none() && facts.specs().any(|spec| spec.wiring == Wiring::Wired) {
         format!(
             "Karpenter reads its token from key {} of Secret {target}, which is missing or empty, so it cannot start.",
             settings.secret_key
@@ -127,14 +139,14 @@ pub fn none_usable(facts: &Assessment, plan: &Plan) -> Option<Finding> {
         finding("See RbacDisabled, which is the cause.")
     } else if source == Source::Aks && plan.token == TokenOutlook::Stuck {
         finding("Wait for AKS to issue a token, or let joinkeeper make its own:")
-            .run(settings.sync_from(Some(Source::Own)))
+            .with_command(settings.sync_from(Some(Source::Own)))
     } else {
-        finding("Make a token, prove it and publish it:").run(settings.sync())
+        finding("Make a token, prove it and publish it:").with_command(settings.sync())
     })
 }
 
 pub fn not_approved(facts: &Assessment) -> Option<Finding> {
-    let is_manual = |it: &InUse| it.verdict == Verdict::Works(Approval::Manual);
+    let is_manual = |used: &InUse| used.verdict == Verdict::Works(Approval::Manual);
     let value = in_use(facts).find(is_manual)?.value;
     let message = format!(
         "Certificate requests (CSRs) made with {value} are not approved automatically. Unless something else approves them, new VMs wait for ever."
@@ -142,7 +154,10 @@ pub fn not_approved(facts: &Assessment) -> Option<Finding> {
     let remedy = "If CSRs stay Pending, restore the binding that AKS normally has:";
     let bind = "create clusterrolebinding auto-approve-csrs-for-group \
                 --clusterrole=system:certificates.k8s.io:certificatesigningrequests:nodeclient --group=system:bootstrappers";
-    Some(Finding::new(Reason::CsrNotApproved, message, remedy).run(facts.settings.kubectl(bind)))
+    Some(
+        Finding::new(Reason::CsrNotApproved, message, remedy)
+            .with_command(facts.settings.kubectl(bind)),
+    )
 }
 
 pub fn own_unavailable(facts: &Assessment, plan: &Plan) -> Option<Finding> {
@@ -156,20 +171,27 @@ pub fn own_unavailable(facts: &Assessment, plan: &Plan) -> Option<Finding> {
 }
 
 /// The tokens in use that are not dead and do expire, each with that time and its holder.
-fn mortal<'a>(facts: &'a Assessment) -> impl Iterator<Item = (&'a TokenSecret, Time, String)> {
-    let alive = in_use(facts).filter(|it| !it.verdict.is_dead());
-    alive.filter_map(|it| {
-        let secret = facts.secret_of(it.value)?;
-        Some((secret, secret.expires?, it.holder))
+fn with_expiry<'a>(facts: &'a Assessment) -> impl Iterator<Item = (&'a TokenSecret, Time, String)> {
+    let alive = in_use(facts).filter(|used| !used.verdict.is_dead());
+    alive.filter_map(|used| {
+        let secret = facts.secret_of(used.value)?;
+        Some((secret, secret.expires?, used.holder))
     })
 }
 
 pub fn expiring(facts: &Assessment) -> Option<Finding> {
     let shared = &facts.settings.shared;
-    let (secret, expires, holder) = mortal(facts)
-        .filter(|(it, ..)| it.is_renewed() || it.expiring_from(shared) <= Some(facts.now))
+    let is_late = |secret: &TokenSecret| {
+        secret
+            .expiring_from(shared)
+            .is_some_and(|from| from <= facts.now)
+    };
+    let (secret, expires, holder) = with_expiry(facts)
+        .filter(|(secret, ..)| secret.is_renewed() || is_late(secret))
         .min_by_key(|(_, expires, _)| *expires)?;
-    let (id, left, time) = (&secret.id, relative(expires, facts.now), stamp(expires));
+    let id = &secret.id;
+    let left = relative(expires, facts.now);
+    let time = stamp(expires);
     let mut message = format!(
         "{holder} token {id}, which expires {left} ({time}). After that no new VM joins with it."
     );
@@ -180,7 +202,7 @@ pub fn expiring(facts: &Assessment) -> Option<Finding> {
         );
     }
     let remedy = "Clear any other finding that holds up the rotation or the restart, then:";
-    Some(Finding::new(Reason::TokenExpiring, message, remedy).run(facts.settings.sync()))
+    Some(Finding::new(Reason::TokenExpiring, message, remedy).with_command(facts.settings.sync()))
 }
 
 pub fn no_operator(facts: &Assessment) -> Option<Finding> {
@@ -194,12 +216,14 @@ pub fn no_operator(facts: &Assessment) -> Option<Finding> {
     if facts.settings.mode == Mode::Operator || runs || runs_outside {
         return None;
     }
-    let (secret, expires, holder) = mortal(facts).find(|(secret, ..)| secret.is_own())?;
-    let (id, left, time) = (&secret.id, relative(expires, facts.now), stamp(expires));
+    let (secret, expires, holder) = with_expiry(facts).find(|(secret, ..)| secret.is_own())?;
+    let id = &secret.id;
+    let left = relative(expires, facts.now);
+    let time = stamp(expires);
     let message = format!(
         "{holder} token {id}, which joinkeeper made, and no joinkeeper runs in the cluster to replace it. No node joins after {time} ({left})."
     );
     let remedy = "Install joinkeeper's chart, which keeps the token fresh. Or hand Karpenter back to AKS's token:";
     let hand_back = facts.settings.sync_from(Some(Source::Aks));
-    Some(Finding::new(Reason::NoOperator, message, remedy).run(hand_back))
+    Some(Finding::new(Reason::NoOperator, message, remedy).with_command(hand_back))
 }

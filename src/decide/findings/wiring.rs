@@ -75,12 +75,12 @@ pub fn not_wired(facts: &Assessment) -> Option<Finding> {
             "Karpenter's Helm values",
             "Do so in any values file that you keep, too. These commands change the entry in the release, and keep the chart's version:",
         ))
-        .run(with_helm(facts, release, &edit)),
+        .with_command(with_helm(facts, release, &edit)),
         Installer::Unknown => finding(remedy(
             "Karpenter's Helm values, and apply them as you did before",
             "With yq, on your values file:",
         ))
-        .run(format!("yq -i {edit} {VALUES_FILE}")),
+        .with_command(format!("yq -i {edit} {VALUES_FILE}")),
     })
 }
 

@@ -18,7 +18,7 @@ const CLOCK_MARGIN: Span = Span::seconds(2);
 fn changeable_tokens<'a>(facts: &'a Assessment) -> impl Iterator<Item = &'a TokenSecret> {
     facts
         .tokens()
-        .filter(|it| it.is_own() && !it.is_terminating())
+        .filter(|secret| secret.is_own() && !secret.is_terminating())
 }
 
 /// Deletes the own tokens that the published one was minted to revoke, once it works.

@@ -5,8 +5,8 @@
 //! | Stage | Answers |
 //! |---|---|
 //! | [`choose`] | Which token should the target Secret hold? |
-//! | [`state`] | What should its annotations say? |
-//! | [`changes`] | What is to be added to the list of the token's changes? |
+//! | [`state`] | What should its annotations say? It asks [`changes`] for the list of the token's changes |
+//! | [`proofs`] | Which of the tokens in use have yet to be proven? |
 //! | [`restart`] | Which pod is to be restarted, and may that be now? |
 //! | [`expiry`] | Which own tokens are to be renewed, retired or deleted? |
 //! | [`foresight`] | Is it time to try a restart as a dry run? |
@@ -167,7 +167,10 @@ fn mint(facts: &Assessment, trigger: Trigger) -> Write {
 
 /// The tokens in use need proof. `status` shows every token, and so proves the others too.
 fn proofs(facts: &Assessment) -> Option<Step> {
-    let mut verdicts = facts.in_use().map(|it| facts.verdict(it)).collect_vec();
+    let mut verdicts = facts
+        .in_use()
+        .map(|value| facts.verdict(value))
+        .collect_vec();
     if facts.settings.mode == Mode::Status {
         let shown = facts.tokens().take(MOST_PROOFS);
         verdicts.extend(shown.map(|secret| facts.verdict_of_secret(secret)));

@@ -5,7 +5,6 @@ use itertools::{Itertools, chain};
 
 use super::choose::{Choice, Decision, unapproved_since};
 use super::{changes, foresight};
-
 use crate::decide::ownership::STRIKES;
 use crate::decide::{Assessment, Cause, PublicationState, Verdict};
 use crate::model::{
@@ -19,7 +18,9 @@ pub fn wanted(facts: &Assessment, decision: &Decision) -> StoredState {
     let records_settings = facts.settings.mode == Mode::Operator
         && (facts.stored.settings.is_none() || !facts.memory.source_recorded);
     let mut state = facts.stored.clone();
-    state.publication = facts.target.and_then(|it| it.state.publication.clone());
+    state.publication = facts
+        .target
+        .and_then(|target| target.state.publication.clone());
     state.history = history(facts, decision);
     state.changes = changes::updated(facts);
     if !decision.choice.is_pressing() {
@@ -57,7 +58,8 @@ pub fn keep_evidence(facts: &Assessment, wanted: &StoredState) -> Option<Write> 
 fn history(facts: &Assessment, decision: &Decision) -> History {
     let mut history = facts.stored.history.clone();
     // While a retry is under way, the last answer stands. It is the recorded source's to give.
-    let (choice, why) = (decision.choice, &decision.own_unavailable);
+    let choice = decision.choice;
+    let why = &decision.own_unavailable;
     let settled = matches!(choice, Choice::Keep | Choice::Stuck | Choice::Publish(..));
     let changed = why.is_none() || history.own_unavailable.is_none();
     if settled && changed && !facts.ownership.overruled {
@@ -105,7 +107,7 @@ fn baseline(facts: &Assessment) -> Option<Baseline> {
     let rotates = |kind: &EventKind| facts.settings.rotate_on.contains(kind);
     let event = baseline
         .events_after(counted)
-        .map(|it| it.kind)
+        .map(|event| event.kind)
         .find(rotates);
     if let (Some(kind), Some(own)) = (event, facts.published_own())
         && !has_just_rotated(facts)
@@ -135,7 +137,8 @@ pub fn publishing(
     let earlier = facts.stored.publication.as_ref();
     // Pods that the earlier record lists still hold what it says, unless all are known to be gone.
     let pods = facts.snapshot.pods.as_ref();
-    let unfinished = earlier.filter(|record| !pods.is_ok_and(|pods| record.has_reached(pods)));
+    let unfinished =
+        earlier.filter(|record| !pods.is_ok_and(|pods| record.stale_pods_are_gone(pods)));
     let may_be_held = chain!(
         unfinished.iter().flat_map(|record| &record.replaced),
         earlier.map(|record| &record.token),
@@ -143,12 +146,15 @@ pub fn publishing(
         facts
             .unrecorded_tokens
             .iter()
-            .filter_map(|it| it.fingerprint())
+            .filter_map(|secret| secret.fingerprint())
     );
     let others = may_be_held.filter(|&held| held != token.fingerprint());
     let mut replaced = others.unique().cloned().collect_vec();
     let forgotten = keep_last(&mut replaced, MOST_REPLACED);
-    let own = facts.snapshot.token(token.id()).filter(|it| it.is_own());
+    let own = facts
+        .snapshot
+        .token(token.id())
+        .filter(|secret| secret.is_own());
 
     if facts.ownership.overwritten {
         state.history.overwrites.push(facts.now);

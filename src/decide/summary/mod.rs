@@ -26,13 +26,16 @@ pub enum Health {
 
 impl Health {
     pub fn of(findings: &[Finding]) -> Self {
-        let reasons = || findings.iter().map(|finding| finding.reason);
-        if reasons().any(|it| it.severity() == Severity::Error && !it.is_access_failure()) {
-            Self::Unhealthy
-        } else if reasons().any(Reason::is_access_failure) {
+        let reasons = findings.iter().map(|finding| finding.reason);
+        let mut errors = reasons
+            .filter(|reason| reason.severity() == Severity::Error)
+            .peekable();
+        if errors.peek().is_none() {
+            Self::Healthy
+        } else if errors.all(Reason::is_access_failure) {
             Self::CouldNotCheck
         } else {
-            Self::Healthy
+            Self::Unhealthy
         }
     }
 }

@@ -3,18 +3,15 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::Health;
+use super::{Health, has};
 #[allow(clippy::enum_glob_use, reason = "most of this file names reasons")]
 use crate::decide::Reason::*;
-
 use crate::decide::known_faults::{NEWEST_KNOWN, faults_with, provider_version};
 use crate::decide::{Assessment, Finding, Reason, Severity};
 use crate::model::Version;
 use crate::model::text::count;
 
 pub const COULD_NOT_CHECK: &str = "Could not check whether new nodes can join.";
-
-const TOKEN_FAULTS: [Reason; 3] = [TokenRejected, NoUsableToken, CsrForbidden];
 
 /// Warnings with which a VM may fail to join, or to become usable, although its token works.
 const MAY_STOP_JOINS: [Reason; 5] = [
@@ -116,41 +113,60 @@ fn conclusion(facts: &Assessment, findings: &[Finding]) -> (Answer, String) {
 }
 
 fn as_it_is(facts: &Assessment, findings: &[Finding]) -> (Answer, &'static str) {
-    let has = |reason| super::has(findings, reason);
-    let health = Health::of(findings);
-    let token_fault = TOKEN_FAULTS.into_iter().any(has) && !facts.holds_working();
-    let is_starting = facts.karpenter_found() == Some(true) && !facts.karpenter_ready();
-    let (no, unknown) = (|why| (Answer::No, why), |why| (Answer::Unknown, why));
-    if health == Health::CouldNotCheck {
-        unknown(COULD_NOT_CHECK)
-    } else if token_fault && has(RbacDisabled) {
-        no("New nodes cannot join: Kubernetes RBAC is off in this cluster.")
-    } else if token_fault {
-        no("New nodes cannot join: Karpenter has no working token to give them.")
-    } else if has(KarpenterDown) {
-        no("New nodes cannot join: Karpenter is not running.")
-    } else if has(KarpenterTooOld) {
-        no("New nodes cannot join: Karpenter is too old for this Kubernetes version.")
-    } else if has(LaunchFailed) {
-        no("New nodes are failing to join: their VMs cannot be launched.")
-    } else if has(JoinsStuck) {
-        no("New nodes are failing to join.")
-    } else if has(NodesNotReady) {
-        no("Nodes have joined, but are not usable.")
-    } else if health == Health::Unhealthy {
-        unknown("Karpenter holds a token that works, but a new pod of it may not get one.")
-    } else if is_starting {
-        no("New nodes cannot join yet: no Karpenter pod is ready.")
-    } else if !can_join(facts, findings) {
-        unknown("No fault was found, but no running Karpenter is known to hold a working token.")
-    } else if MAY_STOP_JOINS.into_iter().any(has) {
-        unknown("Karpenter holds a token that works, but new nodes may still fail to join.")
-    } else {
-        (
-            Answer::Yes,
+    use Answer::{No, Unknown, Yes};
+    let may_fail = MAY_STOP_JOINS.iter().any(|&reason| has(findings, reason));
+    match Health::of(findings) {
+        Health::CouldNotCheck => (Unknown, COULD_NOT_CHECK),
+        Health::Unhealthy => match why_not(facts, findings) {
+            Some(why) => (No, why),
+            None => (
+                Unknown,
+                "Karpenter holds a token that works, but a new pod of it may not get one.",
+            ),
+        },
+        Health::Healthy if facts.karpenter_found() == Some(true) && !facts.karpenter_ready() => {
+            (No, "New nodes cannot join yet: no Karpenter pod is ready.")
+        }
+        Health::Healthy if !can_join(facts, findings) => (
+            Unknown,
+            "No fault was found, but no running Karpenter is known to hold a working token.",
+        ),
+        Health::Healthy if may_fail => (
+            Unknown,
+            "Karpenter holds a token that works, but new nodes may still fail to join.",
+        ),
+        Health::Healthy => (
+            Yes,
             "New nodes can join: Karpenter holds a token that works.",
-        )
+        ),
     }
+}
+
+/// The first error that keeps new nodes out, in words.
+fn why_not(facts: &Assessment, findings: &[Finding]) -> Option<&'static str> {
+    let has = |reason| has(findings, reason);
+    let token_fault = [TokenRejected, NoUsableToken, CsrForbidden]
+        .into_iter()
+        .any(has);
+    Some(if token_fault && !facts.holds_working() {
+        if has(RbacDisabled) {
+            "New nodes cannot join: Kubernetes RBAC is off in this cluster."
+        } else {
+            "New nodes cannot join: Karpenter has no working token to give them."
+        }
+    } else if has(KarpenterDown) {
+        "New nodes cannot join: Karpenter is not running."
+    } else if has(KarpenterTooOld) {
+        "New nodes cannot join: Karpenter is too old for this Kubernetes version."
+    } else if has(LaunchFailed) {
+        "New nodes are failing to join: their VMs cannot be launched."
+    } else if has(JoinsStuck) {
+        "New nodes are failing to join."
+    } else if has(NodesNotReady) {
+        "Nodes have joined, but are not usable."
+    } else {
+        return None;
+    })
 }
 
 /// The finding to act on first: the cause, where the first finding is a symptom.
@@ -173,7 +189,7 @@ fn lead(findings: &[Finding]) -> Option<&Finding> {
         // Of mere warnings, one that a command clears comes first.
         _ => findings
             .iter()
-            .find(|it| has_command(it) || it.reason == NotWired),
+            .find(|finding| has_command(finding) || finding.reason == NotWired),
     };
     cause.or(Some(first))
 }

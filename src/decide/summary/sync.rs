@@ -6,7 +6,7 @@
 use super::{Health, has};
 use crate::decide::plan::TokenOutlook;
 use crate::decide::plan::choose::is_wanted;
-use crate::decide::plan::restart::{Moment, Obstacle, Wait};
+use crate::decide::plan::restart::{BadMoment, Obstacle, Wait};
 use crate::decide::{AssessedPod, Assessment, Finding, Plan, Reason, Verdict};
 use crate::model::time::{MINUTE, relative};
 use crate::model::{Failure, FailureKind, Source, Wiring, WriteKey};
@@ -36,9 +36,14 @@ impl SyncProgress {
         plan: &Plan,
         findings: &[Finding],
     ) -> Option<String> {
-        let failed_writes = facts.memory.failed_writes.values().map(|it| &it.answer);
+        let failed_writes = facts
+            .memory
+            .failed_writes
+            .values()
+            .map(|failed| &failed.answer);
         let mut failures = facts.snapshot.failures().take(1).chain(failed_writes);
-        let may_pass = |it: &&Failure| !it.is_denial() && it.kind != FailureKind::NotFound;
+        let may_pass =
+            |failure: &&Failure| !failure.is_denial() && failure.kind != FailureKind::NotFound;
         if let Some(failure) = failures.find(may_pass) {
             return Some(format!("the API server: {failure}"));
         }
@@ -73,7 +78,7 @@ impl SyncProgress {
         let waits = match wait {
             Wait::Settling(_) => true,
             Wait::Terminating
-            | Wait::Moment(Moment::Rollout, _)
+            | Wait::BadMoment(BadMoment::Rollout, _)
             | Wait::Refused
             | Wait::Unsafe(Obstacle::UnreadyPeer(_) | Obstacle::MissingPeer) => {
                 self.restarting || rotating
@@ -158,7 +163,7 @@ fn achievement(facts: &Assessment, waiting: Option<&str>) -> Result<String, Stri
         let is_revoked = |id| facts.published_secret().is_some_and(|new| new.revokes(id));
         if facts
             .tokens()
-            .any(|it| is_revoked(&it.id) && !it.is_terminating())
+            .any(|secret| is_revoked(&secret.id) && !secret.is_terminating())
         {
             return Err(format!("{holds}, but the older tokens are not all deleted"));
         }
@@ -180,15 +185,19 @@ fn expiry_note(facts: &Assessment, plan: &Plan, findings: &[Finding]) -> Option<
     if !facts.published_works() {
         return None;
     }
-    let is_left = plan.token == TokenOutlook::Stuck && facts.settings.shared.source == Source::Aks;
-    Some(match facts.diagnostics.operator_runs {
-        _ if is_left => format!(
+    if plan.token == TokenOutlook::Stuck && facts.settings.shared.source == Source::Aks {
+        return Some(format!(
             "That is still joinkeeper's own token, because AKS has none that works. It expires {expires}; run this again before then."
-        ),
-        _ if has(findings, Reason::NoOperator) => return None,
-        Some(true) => format!("It expires {expires}, and the operator replaces it before then."),
-        _ => format!(
+        ));
+    }
+    if has(findings, Reason::NoOperator) {
+        return None;
+    }
+    Some(if facts.diagnostics.operator_runs == Some(true) {
+        format!("It expires {expires}, and the operator replaces it before then.")
+    } else {
+        format!(
             "It expires {expires}. Only `joinkeeper run`, or a regular `sync`, replaces it in time."
-        ),
+        )
     })
 }

@@ -9,38 +9,37 @@ pub struct Description {
     /// The Event's reason, which is a public interface.
     pub reason: &'static str,
     pub verb: &'static str,
+    /// The verb's past tense.
+    pub done: &'static str,
     pub object: String,
 }
 
 impl Description {
     /// Bookkeeping has none.
     pub fn of(facts: &Assessment, write: &Write) -> Option<Self> {
-        let (reason, verb) = match write {
+        let (reason, verb, done) = match write {
             Write::RecordStalePods(_) | Write::UpdateState(_) => return None,
-            Write::Mint { .. } => ("TokenMinted", "mint"),
-            Write::Publish { .. } => ("TokenPublished", "publish"),
-            Write::Evict(_) => ("PodEvicted", "evict"),
-            Write::DeletePod(_) => ("PodDeleted", "delete"),
-            Write::Renew(..) => ("TokenRenewed", "renew"),
-            Write::Retire(..) => ("TokenRetired", "retire"),
-            Write::Revoke(_) => ("TokenRevoked", "revoke"),
-            Write::DeleteExpired(_) => ("TokenDeleted", "delete"),
+            Write::Mint { .. } => ("TokenMinted", "mint", "minted"),
+            Write::Publish { .. } => ("TokenPublished", "publish", "published"),
+            Write::Evict(_) => ("PodEvicted", "evict", "evicted"),
+            Write::DeletePod(_) => ("PodDeleted", "delete", "deleted"),
+            Write::Renew(..) => ("TokenRenewed", "renew", "renewed"),
+            Write::Retire(..) => ("TokenRetired", "retire", "retired"),
+            Write::Revoke(_) => ("TokenRevoked", "revoke", "revoked"),
+            Write::DeleteExpired(_) => ("TokenDeleted", "delete", "deleted"),
         };
         Some(Self {
             reason,
             verb,
+            done,
             object: object(facts, write)?,
         })
-    }
-
-    /// In the past tense. All the verbs are regular.
-    pub fn done(&self) -> String {
-        format!("{}ed {}", self.verb.trim_end_matches('e'), self.object)
     }
 }
 
 fn object(facts: &Assessment, write: &Write) -> Option<String> {
-    let (target, overlap) = (facts.settings.target(), facts.settings.shared.overlap);
+    let target = facts.settings.target();
+    let overlap = facts.settings.shared.overlap;
     Some(match write {
         Write::RecordStalePods(_) | Write::UpdateState(_) => return None,
         Write::Mint { origin, .. } => {
@@ -60,9 +59,15 @@ fn object(facts: &Assessment, write: &Write) -> Option<String> {
         Write::DeletePod(Pod { name, .. }) => {
             format!("pod {name}: its token is dead, and its eviction was refused")
         }
-        Write::Renew(it, _) => format!("token {}, because Karpenter may still need it", it.id),
-        Write::Retire(it, _) => format!("token {}, which expires within {}", it.id, brief(overlap)),
-        Write::Revoke(it) => format!("token {}", it.id),
-        Write::DeleteExpired(it) => format!("expired token {}", it.id),
+        Write::Renew(token, _) => {
+            format!("token {}, because Karpenter may still need it", token.id)
+        }
+        Write::Retire(token, _) => format!(
+            "token {}, which expires within {}",
+            token.id,
+            brief(overlap)
+        ),
+        Write::Revoke(token) => format!("token {}", token.id),
+        Write::DeleteExpired(token) => format!("expired token {}", token.id),
     })
 }

@@ -8,7 +8,6 @@ use serde::Deserialize;
 use super::launch_error::launch_error;
 use super::slim::{NODE_POOL, Slim, resource};
 use super::{created, label, time};
-
 use crate::model::text::clean;
 use crate::model::time::Time;
 use crate::model::{Claim, ClaimPhase, Lack, Unusable, vm_name};
@@ -101,7 +100,8 @@ pub fn claim(claim: &NodeClaim) -> Option<Claim> {
     if metadata.deletion_timestamp.is_some() || claim.spec.as_ref()?.azure_class().is_none() {
         return None;
     }
-    let (none, created) = (Status::default(), created(metadata));
+    let none = Status::default();
+    let created = created(metadata);
     let status = claim.status.as_ref().unwrap_or(&none);
     let since = |condition: &Condition| match condition.last_transition_time {
         Some(_) => condition.since(),
@@ -134,7 +134,8 @@ pub fn claim(claim: &NodeClaim) -> Option<Claim> {
         _ => None,
     };
     // A gallery image's id is long; its last parts name the image and the version.
-    let image = status.image_id.rsplit("/images/").next()?;
+    let id = status.image_id.as_str();
+    let image = id.rsplit_once("/images/").map_or(id, |(_, name)| name);
     Some(Claim {
         name: metadata.name.clone()?,
         pool: label(metadata, NODE_POOL).unwrap_or_default().to_owned(),

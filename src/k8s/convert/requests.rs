@@ -1,7 +1,6 @@
 //! Certificate signing requests (CSRs) for kubelets.
 
 use k8s_openapi::ByteString;
-
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use x509_parser::prelude::{FromDer, X509CertificationRequest, parse_x509_pem};

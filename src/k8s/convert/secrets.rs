@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry, ObjectMeta};
 use kube::ResourceExt;
 
 use super::{annotation, created, label, time};
@@ -83,7 +83,8 @@ pub fn target(secret: &core::Secret, settings: &Settings) -> Target {
         uid: secret.uid().unwrap_or_default(),
         version: secret.resource_version().unwrap_or_default(),
         value: TokenValue::read(field(secret, &settings.secret_key)),
-        paused: annotation(metadata, PAUSED).is_some_and(|it| it.eq_ignore_ascii_case("true")),
+        paused: annotation(metadata, PAUSED)
+            .is_some_and(|value| value.eq_ignore_ascii_case("true")),
         reviewed: annotation(metadata, REVIEWED).and_then(|time| time.parse().ok()),
         immutable: secret.immutable == Some(true),
         controller: owner.map(|owner| clean(&format!("{} {}", owner.kind, owner.name))),
@@ -94,14 +95,17 @@ pub fn target(secret: &core::Secret, settings: &Settings) -> Target {
 
 /// The manager that owns the key, else the latest: applying `stringData` takes no ownership of it.
 fn writer(secret: &core::Secret, key: &str) -> Option<String> {
-    let owns = |FieldsV1(fields): &FieldsV1| {
+    let owns = |entry: &ManagedFieldsEntry| {
+        let Some(FieldsV1(fields)) = &entry.fields_v1 else {
+            return false;
+        };
         let has_key = |part| fields[part].get(format!("f:{key}")).is_some();
         has_key("f:data") || has_key("f:stringData")
     };
     let entries = secret.managed_fields().iter();
     let last = entries
         .filter(|entry| entry.manager.as_deref() != Some(FIELD_MANAGER))
-        .max_by_key(|it| (it.fields_v1.iter().any(owns), time(it.time.as_ref())))?;
+        .max_by_key(|entry| (owns(entry), time(entry.time.as_ref())))?;
     last.manager.as_deref().map(clean)
 }
 

@@ -86,14 +86,17 @@ pub fn controller<'a>(spec: &'a PodSpec, secret: &str, key: &str) -> Option<&'a 
     let containers = || spec.containers.iter();
     containers()
         .find(|container| container.name == "controller")
-        .or_else(|| containers().find(|it| wiring(it, secret, key).0 != Wiring::Unset))
+        .or_else(|| {
+            containers().find(|container| wiring(container, secret, key).0 != Wiring::Unset)
+        })
         .or(containers().next())
 }
 
 /// Whether this container is a `joinkeeper run` that writes this Secret. What its flags do not say is taken to fit.
 pub fn is_operator(container: &Container, namespace: &str, secret: &str) -> bool {
-    let fits =
-        |name, wanted| flag(container, name).is_none_or(|it| it == wanted || it.contains("$("));
+    let fits = |name, wanted| {
+        flag(container, name).is_none_or(|value| value == wanted || value.contains("$("))
+    };
     let image = container.image.as_deref().unwrap_or_default();
     let is_one_off = |word: &str| {
         ["sync", "rotate", "status", "--dry-run"].contains(&word)
@@ -205,9 +208,12 @@ fn words(container: &Container) -> impl Iterator<Item = &str> {
 
 /// Go's flags take one dash or two, and the value after `=` or as the next word.
 fn flag<'a>(container: &'a Container, name: &str) -> Option<&'a str> {
-    let (mut words, mut found) = (words(container), None);
+    let mut words = words(container);
+    let mut found = None;
     while let Some(word) = words.next() {
-        let undashed = word.strip_prefix('-').map(|it| it.trim_start_matches('-'));
+        let undashed = word
+            .strip_prefix('-')
+            .map(|rest| rest.trim_start_matches('-'));
         match undashed.and_then(|word| word.strip_prefix(name)) {
             Some("") => found = words.next(),
             Some(rest) => found = rest.strip_prefix('=').or(found),

@@ -2,7 +2,6 @@
 
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
-
 use kube::api::PartialObjectMeta;
 
 use super::slim::NODE_POOL;
@@ -34,12 +33,14 @@ pub fn pod(pod: core::Pod, settings: &Settings) -> Option<Pod> {
     if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
         return None;
     }
-    let (spec, created) = (pod.spec?, created(&pod.metadata));
+    let spec = pod.spec?;
+    let created = created(&pod.metadata);
     let (secret, key) = (&settings.secret_name, &settings.secret_key);
     let ready = each(&status.conditions).find(|condition| condition.type_ == "Ready");
     let ready_changed = time(ready.and_then(|ready| ready.last_transition_time.as_ref()));
     let controller = wiring::controller(&spec, secret, key).map(|container| &container.name);
-    let container = each(&status.container_statuses).find(|it| Some(&it.name) == controller);
+    let container =
+        each(&status.container_statuses).find(|container| Some(&container.name) == controller);
     let running = container.and_then(|container| container.state.as_ref()?.running.as_ref());
     Some(Pod {
         name: pod.metadata.name?,
@@ -58,23 +59,28 @@ pub fn pod(pod: core::Pod, settings: &Settings) -> Option<Pod> {
 }
 
 fn trouble(status: &core::PodStatus) -> Option<Trouble> {
-    let is_unscheduled = |it: &&core::PodCondition| it.reason.as_deref() == Some("Unschedulable");
+    let is_unscheduled =
+        |condition: &&core::PodCondition| condition.reason.as_deref() == Some("Unschedulable");
     if let Some(condition) = each(&status.conditions).find(is_unscheduled) {
         let why = condition.message.as_deref().unwrap_or_default();
         return Some(Trouble::Unschedulable(clean(why)));
     }
     let containers = each(&status.init_container_statuses).chain(each(&status.container_statuses));
-    containers.filter(|it| !it.ready).find_map(trouble_of)
+    containers
+        .filter(|container| !container.ready)
+        .find_map(trouble_of)
 }
 
 fn trouble_of(container: &core::ContainerStatus) -> Option<Trouble> {
     let state = container.state.as_ref()?;
     let waiting = state.waiting.clone().unwrap_or_default();
     let reason = waiting.reason.unwrap_or_default();
-    let words = waiting.message.map(|it| clean(&format!("{reason}: {it}")));
+    let words = waiting
+        .message
+        .map(|message| clean(&format!("{reason}: {message}")));
     // Between two back-offs, a container that keeps crashing shows as terminated.
-    let crashed_again =
-        container.restart_count > 0 && state.terminated.iter().any(|end| end.exit_code != 0);
+    let exit_code = state.terminated.as_ref().map_or(0, |end| end.exit_code);
+    let crashed_again = container.restart_count > 0 && exit_code != 0;
     match reason.as_str() {
         "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
             Some(Trouble::ImagePull(words.unwrap_or(reason)))
@@ -105,7 +111,8 @@ pub fn host(node: core::Node) -> Host {
         effect: taint.effect.clone(),
     };
     Host {
-        ready: each(&status.conditions).any(|it| it.type_ == "Ready" && it.status == "True"),
+        ready: each(&status.conditions)
+            .any(|condition| condition.type_ == "Ready" && condition.status == "True"),
         cordoned: spec.unschedulable == Some(true),
         deleting: node.metadata.deletion_timestamp.is_some(),
         taints: taints.map(taint).collect(),
@@ -117,14 +124,16 @@ pub fn deployment(deployment: apps::Deployment, settings: &Settings) -> Option<D
     let (secret, key) = (&settings.secret_name, &settings.secret_key);
     let wanted = spec.replicas.unwrap_or(1);
     let updated = status.updated_replicas.unwrap_or(0);
-    let refused =
-        each(&status.conditions).find(|it| it.type_ == "ReplicaFailure" && it.status == "True");
-    let changes = each(&status.conditions).map(|it| time(it.last_update_time.as_ref()));
+    let refused = each(&status.conditions)
+        .find(|failure| failure.type_ == "ReplicaFailure" && failure.status == "True");
+    let changes =
+        each(&status.conditions).map(|condition| time(condition.last_update_time.as_ref()));
     let labelled = label(&deployment.metadata, "app.kubernetes.io/version");
     Some(Deployment {
         spec: wiring::karpenter_spec(&spec.template.spec?, labelled, secret, key),
         installer: installs::installer(&deployment.metadata),
-        create_failure: refused.map(|it| clean(it.message.as_deref().unwrap_or_default())),
+        create_failure: refused
+            .map(|condition| clean(condition.message.as_deref().unwrap_or_default())),
         changed: changes.fold(created(&deployment.metadata), Time::max),
         name: deployment.metadata.name?,
         replicas: usize::try_from(wanted).unwrap_or(0),

@@ -46,17 +46,17 @@ struct NodeSpec {
 impl Client {
     pub(super) async fn kubelet_csrs(&self) -> ApiResult<BTreeMap<String, Vec<Csr>>> {
         let mut by_node: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        let keep = |csr: requests::Csr| {
-            let of_node = by_node.entry(csr.node()?);
+        let note = |csr: requests::Csr| {
+            let Some(node) = csr.node() else { return };
             // Most nodes ask once, and a `Vec` would make room for four.
-            of_node.or_insert_with(|| Vec::with_capacity(1)).push(Csr {
+            let of_node = by_node.entry(node).or_insert_with(|| Vec::with_capacity(1));
+            of_node.push(Csr {
                 token_id: csr.token_id(),
                 created: created(&csr.metadata),
                 stage: csr.stage(),
             });
-            Some(())
         };
-        let () = self.kubelet_requests().list(keep).await?;
+        self.kubelet_requests().for_each(note).await?;
         Ok(by_node)
     }
 
@@ -66,17 +66,21 @@ impl Client {
 
     pub(super) async fn nodes(&self, selector: &str) -> ApiResult<Nodes> {
         let mut nodes = Nodes::default();
-        let keep = |node: Slim<NodeSpec, Status>| {
-            let (metadata, status) = (node.metadata, node.status.unwrap_or_default());
+        let note = |node: Slim<NodeSpec, Status>| {
+            let metadata = node.metadata;
+            let status = node.status.unwrap_or_default();
             // The only label that is kept is that of a NodePool.
             if metadata.labels.is_some_and(|labels| !labels.is_empty()) {
                 let kubelet = status.node_info.kubelet_version.parse().ok();
                 nodes.newest_kubelet = nodes.newest_kubelet.max(kubelet);
             }
-            nodes.states.insert(metadata.name?, node_state(&status));
-            Some(provider_key(&node.spec?.provider_id))
+            let Some(name) = metadata.name else { return };
+            nodes.states.insert(name, node_state(&status));
+            if let Some(spec) = node.spec {
+                nodes.provider_ids.insert(provider_key(&spec.provider_id));
+            }
         };
-        nodes.provider_ids = self.slim_nodes().labels(selector).list(keep).await?;
+        self.slim_nodes().labels(selector).for_each(note).await?;
         Ok(nodes)
     }
 }

@@ -15,7 +15,6 @@ use super::convert::claims::{self, NodeClaim};
 use super::convert::installs;
 use super::convert::slim::NODE_POOL;
 use super::convert::wiring::is_operator;
-
 use super::prove::access_review;
 use crate::model::{
     ApiResult, Claim, Diagnostics, DiagnosticsRequest, Inventory, Location, Mode, Settings,
@@ -86,7 +85,7 @@ impl Client {
     pub(super) async fn list_served<
         K: Object<DynamicType = ApiResource>,
         T,
-        Kept: Default + Extend<T>,
+        Kept: Default + FromIterator<T>,
     >(
         &self,
         versions: [ApiResource; 2],
@@ -108,13 +107,15 @@ impl Client {
             let (namespace, secret) = (&settings.namespace, &settings.secret_name);
             let operator = containers
                 .iter()
-                .find(|it| is_operator(it, namespace, secret))?;
-            let status = statuses.into_iter().find(|it| it.name == operator.name)?;
+                .find(|container| is_operator(container, namespace, secret))?;
+            let status = statuses
+                .into_iter()
+                .find(|status| status.name == operator.name)?;
             (pod.metadata.deletion_timestamp.is_none() && status.state?.running.is_some())
                 .then_some(())
         };
         let labelled = self.all().labels("app.kubernetes.io/name=joinkeeper");
-        let sidecars = self.karpenter_s(settings);
+        let sidecars = self.karpenter_objects(settings);
         match futures::join!(labelled.list::<_, Vec<_>>(runs), sidecars.list(runs)) {
             (Ok(found), _) | (_, Ok(found)) if !found.is_empty() => Some(true),
             (Ok(_), Ok(_)) => Some(false),

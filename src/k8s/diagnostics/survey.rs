@@ -58,18 +58,18 @@ impl Client {
     /// The latest of them, even if the list broke off. A pool that cannot launch leaves an Event every few seconds.
     async fn deleted_claims(&self) -> (Vec<Claim>, ApiResult<()>) {
         let mut latest = BTreeMap::new();
-        let keep = |event: Event| {
-            let claim = claims::deleted_claim(&event)?;
-            latest.insert((claim.created, claim.name.clone()), claim);
+        let note = |event: Event| {
+            if let Some(claim) = claims::deleted_claim(&event) {
+                latest.insert((claim.created, claim.name.clone()), claim);
+            }
             if latest.len() > MOST_DELETED_CLAIMS {
                 latest.pop_first();
             }
-            Some(())
         };
         // The Events of an object that has no namespace are put in this one.
         let events = self.namespaced("default");
         let warnings = events.fields("involvedObject.kind=NodeClaim,type=Warning");
-        let listed = warnings.list(keep).await;
+        let listed = warnings.for_each(note).await;
         (latest.into_values().collect(), listed)
     }
 
@@ -83,7 +83,7 @@ impl Client {
         let public = self.namespaced::<ConfigMap>("kube-public");
         let info = public.find("cluster-info").await?;
         let kubeconfig =
-            info.and_then(|it| Kubeconfig::from_yaml(it.data?.get("kubeconfig")?).ok());
+            info.and_then(|info| Kubeconfig::from_yaml(info.data?.get("kubeconfig")?).ok());
         let clusters = kubeconfig.unwrap_or_default().clusters.into_iter();
         let hosts = clusters.filter_map(|named| host_of(&named.cluster?.server?));
         Ok(hosts.take(8).collect())
@@ -91,7 +91,11 @@ impl Client {
 
     async fn has_calico(&self) -> ApiResult<bool> {
         let daemon_sets = self.all::<PartialObjectMeta<DaemonSet>>();
-        let found: Vec<_> = daemon_sets.named("calico-node").list(Some).await?;
-        Ok(!found.is_empty())
+        let mut found = false;
+        daemon_sets
+            .named("calico-node")
+            .for_each(|_| found = true)
+            .await?;
+        Ok(found)
     }
 }

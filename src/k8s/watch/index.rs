@@ -7,7 +7,7 @@ use std::sync::Arc;
 use kube::runtime::watcher::Event;
 
 use super::{Pauses, Watches};
-use crate::k8s::collection::{Collection, MOST_OBJECTS, Object};
+use crate::k8s::collection::{Collection, Object};
 use crate::model::{ApiResult, Background, Failure, FailureKind, Inventory};
 
 /// Where in the background an inventory is kept.
@@ -55,9 +55,11 @@ impl<K: Object, T: Clone + PartialEq> Index<K, T> {
     /// Keeps the inventory up to date, until there is a failure that takes a new list.
     pub async fn fill(&mut self, collection: &Collection<K>) -> Failure {
         let watches = self.watches.clone();
-        let apply = |event| match self.apply(event) {
-            0..=MOST_OBJECTS => Ok(()),
-            _ => Err(collection.too_many("")),
+        let apply = |event| {
+            if self.apply(event) > collection.most {
+                return Err(collection.too_many(""));
+            }
+            Ok(())
         };
         let failure = watches.follow(collection, apply).await;
         self.apply(Event::Init);
@@ -67,8 +69,10 @@ impl<K: Object, T: Clone + PartialEq> Index<K, T> {
     pub fn replace(&self, inventory: ApiResult<Inventory<T>>) {
         // A watch that is merely too old says nothing against what it delivered.
         if !matches!(&inventory, Err(failure) if failure.kind == FailureKind::Pending) {
-            let (background, slot) = (&self.watches.background, self.slot);
-            background.send_if_modified(|it| mem::replace(slot(it), inventory) != *slot(it));
+            let slot = self.slot;
+            self.watches.background.send_if_modified(|background| {
+                mem::replace(slot(background), inventory) != *slot(background)
+            });
         }
     }
 
@@ -79,22 +83,23 @@ impl<K: Object, T: Clone + PartialEq> Index<K, T> {
         let convert = self.convert;
         match event {
             Event::Init => self.listed.clear(),
-            Event::InitApply(it) => self
+            Event::InitApply(object) => self
                 .listed
-                .extend(convert(&it).map(|item| (uid(&it), item))),
+                .extend(convert(&object).map(|item| (uid(&object), item))),
             Event::InitDone => {
                 let listed = mem::take(&mut self.listed);
                 self.replace(Ok(Arc::new(listed)));
             }
-            Event::Apply(it) => return self.set(uid(&it), convert(&it)),
-            Event::Delete(it) => return self.set(uid(&it), None),
+            Event::Apply(object) => return self.set(uid(&object), convert(&object)),
+            Event::Delete(object) => return self.set(uid(&object), None),
         }
         self.listed.len()
     }
 
     /// The loop is woken only by a change to what is kept, and not by each heartbeat of a Node.
     fn set(&self, uid: String, item: Option<T>) -> usize {
-        let (background, mut size) = (&self.watches.background, 0);
+        let background = &self.watches.background;
+        let mut size = 0;
         background.send_if_modified(|background| match (self.slot)(background) {
             Ok(inventory) if inventory.get(&uid) != item.as_ref() => {
                 match item {

@@ -15,7 +15,9 @@ const RECHECKS_WHILE_FORBIDDEN: u32 = 10;
 
 impl Watches {
     pub(super) async fn keep_requests(self) {
-        let mut index = Index::new(&self, requests::join_request, |it| &mut it.joins.requests);
+        let mut index = Index::new(&self, requests::join_request, |background| {
+            &mut background.joins.requests
+        });
         let (mut pauses, mut warned) = (Pauses::new(self.recheck), false);
         loop {
             let failure = index.fill(&self.client.kubelet_requests()).await;

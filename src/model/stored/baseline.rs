@@ -88,6 +88,7 @@ impl Sighting {
         Self { at, by_arm: true }
     }
 
+    /// Also for a pool of which ARM shows only a new image, and no upgrade under way.
     fn by_nodes(at: Time) -> Self {
         Self { at, by_arm: false }
     }
@@ -119,8 +120,10 @@ impl Baseline {
         }
         let mut baseline = known.unwrap_or_default();
         // Another copy may have stored a later reply than the one that this copy has.
-        let stored_at = baseline.arm_at.filter(|&at| at - now <= HOUR);
-        if let Some(arm) = seen.arm.filter(|arm| stored_at <= Some(arm.asked_at)) {
+        let is_later = |at: Time, arm: &ManagedCluster| at > arm.asked_at && at - now <= HOUR;
+        if let Some(arm) = seen.arm
+            && !baseline.arm_at.is_some_and(|at| is_later(at, arm))
+        {
             let before = baseline.clone();
             baseline.see_arm(arm, now);
             if baseline != before {
@@ -140,7 +143,9 @@ impl Baseline {
     }
 
     pub fn events_after(&self, sequence: u32) -> impl Iterator<Item = &ClusterEvent> {
-        self.events.iter().filter(move |it| it.sequence > sequence)
+        self.events
+            .iter()
+            .filter(move |event| event.sequence > sequence)
     }
 
     pub(super) fn last(&self, kind: EventKind) -> Option<&ClusterEvent> {
@@ -292,7 +297,8 @@ impl Baseline {
     }
 
     fn image_changed(&mut self, name: &str, before: &str, after: &str, now: Time) {
-        let is_counted = |it: Sighting| it.by_arm && within(LONGEST_UPGRADE, it.at, now);
+        let is_counted =
+            |upgrade: Sighting| upgrade.by_arm && within(LONGEST_UPGRADE, upgrade.at, now);
         if let Some(pool) = self.pools.get_mut(name)
             && !pool.upgrade.is_some_and(is_counted)
         {

@@ -56,7 +56,8 @@ impl StoredState {
             publication: decode(get(RECORD)).filter(Publication::is_sound),
             history: decode(get(HISTORY)).unwrap_or_default(),
             baseline: decode(get(BASELINE)),
-            settings: decode(get(SETTINGS)).filter(|it: &SharedSettings| it.validate().is_ok()),
+            settings: decode(get(SETTINGS))
+                .filter(|shared: &SharedSettings| shared.validate().is_ok()),
             changes: Changes::cleaned(decode(get(CHANGES)).unwrap_or_default()),
             unexpected: Unexpected::cleaned(decode(get(UNEXPECTED)).unwrap_or_default()),
         }
@@ -95,7 +96,7 @@ impl StoredState {
     }
 }
 
-/// Drops the oldest entries of a stored list, and says how many there were.
+/// Drops the oldest entries of a stored list, and says how many it dropped.
 pub fn keep_last<T>(list: &mut Vec<T>, most: usize) -> usize {
     list.drain(..list.len().saturating_sub(most)).count()
 }

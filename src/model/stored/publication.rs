@@ -45,7 +45,7 @@ impl Publication {
     }
 
     /// The stale pods are listed, and none of them is among these.
-    pub fn has_reached(&self, pods: &[Pod]) -> bool {
+    pub fn stale_pods_are_gone(&self, pods: &[Pod]) -> bool {
         let are_gone = |stale: &StalePods| !pods.iter().any(|pod| stale.pods.contains(&pod.uid));
         self.stale_pods.as_ref().is_some_and(are_gone)
     }

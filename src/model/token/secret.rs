@@ -76,7 +76,7 @@ impl TokenSecret {
         let text = |key| String::from_utf8_lossy(field(key));
         let expiration = text("expiration");
         let expires = parse_expiration(&expiration);
-        let groups = match &*text("auth-extra-groups") {
+        let groups = match text("auth-extra-groups").as_ref() {
             "" => Vec::new(),
             groups => groups.split(',').map(str::to_owned).collect(),
         };
@@ -122,7 +122,8 @@ impl TokenSecret {
 
     /// Whether it was minted to revoke that token.
     pub fn revokes(&self, id: &String) -> bool {
-        self.origin().is_some_and(|it| it.revokes.contains(id))
+        self.origin()
+            .is_some_and(|origin| origin.revokes.contains(id))
     }
 
     pub fn fingerprint(&self) -> Option<&Fingerprint> {

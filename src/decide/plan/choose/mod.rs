@@ -33,12 +33,13 @@ pub enum Choice<'a> {
 
 impl<'a> Choice<'a> {
     /// With the reason why no own token is used.
-    fn because(self, own_unavailable: impl Into<Option<String>>) -> Decision<'a> {
+    fn with_own_unavailable(self, why: String) -> Decision<'a> {
         Decision {
             choice: self,
-            own_unavailable: own_unavailable.into(),
+            own_unavailable: Some(why),
         }
     }
+
     /// A token is on its way to the Secret. Comparing thousands of Nodes can wait for the next step.
     pub fn is_pressing(self) -> bool {
         matches!(self, Self::Prove(_) | Self::Publish(..))
@@ -66,7 +67,10 @@ pub struct Decision<'a> {
 
 impl<'a> From<Choice<'a>> for Decision<'a> {
     fn from(choice: Choice<'a>) -> Self {
-        choice.because(None)
+        Self {
+            choice,
+            own_unavailable: None,
+        }
     }
 }
 
@@ -90,7 +94,7 @@ pub fn choose<'a>(facts: &Assessment<'a>) -> Decision<'a> {
         && let fallback = aks::choose(facts)
         && fallback != Choice::Stuck
     {
-        return fallback.because(why);
+        return fallback.with_own_unavailable(why);
     }
     // With nothing to fall back to, an own token that has its flaws is still used.
     if own.choice == Choice::Stuck {
@@ -150,7 +154,10 @@ pub fn unapproved_since(facts: &Assessment) -> Option<Time> {
     if facts.settings.shared.source == Source::Auto
         && let Some(own) = facts.published_own()
         && stored.is_none_or(|since| since < own.created)
-        && requests.filter(|it| it.token_id == own.id).count() >= 2
+        && requests
+            .filter(|request| request.token_id == own.id)
+            .count()
+            >= 2
     {
         return Some(facts.now);
     }

@@ -58,7 +58,7 @@ fn mint_or_wait<'a>(facts: &Assessment, trigger: Trigger) -> Decision<'a> {
     if let Some(failed) = facts.memory.backing_off(&WriteKey::Mint)
         && (failed.answer.is_denial() || failed.has_lasted())
     {
-        return Choice::Stuck.because(failed.answer.to_string());
+        return Choice::Stuck.with_own_unavailable(failed.answer.to_string());
     }
     let losses = &facts.stored.history.losses;
     match pause_after(losses.len(), losses.values().max()) {
@@ -102,18 +102,19 @@ fn use_unpublished<'a>(
         Verdict::Untried(token) => Choice::Prove(token).into(),
         Verdict::Works(Approval::Automatic) => publish.into(),
         Verdict::Works(Approval::Manual) => not_approved(publish, secret),
-        Verdict::Dead(cause) => Choice::Stuck.because(failed(cause)),
+        Verdict::Dead(cause) => Choice::Stuck.with_own_unavailable(failed(cause)),
         // In an outage, any proven token beats waiting for this answer to last.
         Verdict::Unknown(Some(cause @ Cause::CsrForbidden)) if facts.lacks_token() => {
-            Choice::Wait(None).because(failed(cause))
+            Choice::Wait(None).with_own_unavailable(failed(cause))
         }
         Verdict::Unknown(_) => Choice::Wait(None).into(),
     })
 }
 
-fn not_approved<'a>(choice: Choice<'a>, TokenSecret { id, .. }: &TokenSecret) -> Decision<'a> {
+fn not_approved<'a>(choice: Choice<'a>, secret: &TokenSecret) -> Decision<'a> {
+    let id = &secret.id;
     let why = format!("certificate requests made with own token {id} are not approved");
-    choice.because(why)
+    choice.with_own_unavailable(why)
 }
 
 /// Greater is better, and an earlier field outweighs a later one.

@@ -8,7 +8,7 @@
 //! | `--restart never`, or no working token in a complete publication | Any restart | That changes |
 //! | [`secret_settling`] | A planned one, or any in a fight | [`SETTLE`] after the overwrite |
 //! | [`obstacle()`] | Any whose pod may hold a token that works | It is gone |
-//! | [`bad_moment`] | A planned one | `--max-restart-delay` at most |
+//! | [`wait_for_good_moment`] | A planned one | `--max-restart-delay` at most |
 //! | [`hourly_limit`] | A new round | The oldest round is an hour old |
 
 mod obstacle;
@@ -21,7 +21,7 @@ use crate::model::{
 };
 
 pub use obstacle::{Obstacle, nodes_to_check, obstacle};
-pub use wait::{Moment, Wait};
+pub use wait::{BadMoment, Wait};
 
 /// A writer that fights back does so at once. Waiting this long makes the whole fight one restart.
 const SETTLE: Span = Span::seconds(3);
@@ -113,7 +113,7 @@ fn hold_up(facts: &Assessment, pod: &AssessedPod) -> Option<Wait> {
     };
     secret_settling(facts, pod)
         .or_else(|| obstacle(facts, pod).map(Wait::Unsafe))
-        .or_else(|| better_moment(facts, pod, record))
+        .or_else(|| wait_for_good_moment(facts, pod, record))
         .or_else(|| hourly_limit(facts, pod))
 }
 
@@ -126,27 +126,35 @@ fn secret_settling(facts: &Assessment, pod: &AssessedPod) -> Option<Wait> {
 }
 
 /// A planned restart waits for a good moment, for `--max-restart-delay` at most.
-fn better_moment(facts: &Assessment, pod: &AssessedPod, record: &Publication) -> Option<Wait> {
+fn wait_for_good_moment(
+    facts: &Assessment,
+    pod: &AssessedPod,
+    record: &Publication,
+) -> Option<Wait> {
     let until = latest_restart(facts, pod, record);
     if is_urgent(facts, pod) || until <= facts.now {
         return None;
     }
-    Some(Wait::Moment(bad_moment(facts, record)?, until))
+    Some(Wait::BadMoment(bad_moment(facts, record)?, until))
 }
 
-fn bad_moment(facts: &Assessment, record: &Publication) -> Option<Moment> {
-    let rolling_out = facts.deployments().iter().any(|it| it.rolling_out);
-    let launches = facts.unregistered().count();
+fn bad_moment(facts: &Assessment, record: &Publication) -> Option<BadMoment> {
+    let rolling_out = facts
+        .deployments()
+        .iter()
+        .any(|deployment| deployment.rolling_out);
+    let azure_failure = facts.background.azure_failure.as_ref();
     if record.trigger == Some(Trigger::NodeImageUpgrade) {
-        Some(Moment::Drain)
+        Some(BadMoment::Drain)
     } else if rolling_out || facts.pods.iter().any(|pod| pod.is_terminating()) {
-        Some(Moment::Rollout)
-    } else if facts.background.azure_failure.iter().any(|it| it.outage) {
-        Some(Moment::AzureDown)
+        Some(BadMoment::Rollout)
+    } else if azure_failure.is_some_and(|failure| failure.outage) {
+        Some(BadMoment::AzureDown)
     } else if facts.background.claims.is_err() {
-        Some(Moment::ClaimsUnknown)
+        Some(BadMoment::ClaimsUnknown)
     } else {
-        (launches > 0).then_some(Moment::Launches(launches))
+        let launches = facts.unregistered().count();
+        (launches > 0).then_some(BadMoment::Launches(launches))
     }
 }
 
@@ -203,9 +211,7 @@ impl Restart<'_> {
                 let longest = facts.settings.recheck_interval;
                 Some(backoff(since, facts.now, SECOND * 2, longest))
             }
-            Self::Wait(
-                Wait::Settling(until) | Wait::Moment(_, until) | Wait::RoundLimit(until),
-            ) => Some(*until),
+            Self::Wait(wait) => wait.until(),
             _ => None,
         }
     }

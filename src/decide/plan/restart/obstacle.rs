@@ -9,7 +9,8 @@ use crate::model::text::clean;
 use crate::model::{Host, Pod, Source, TokenSecret};
 
 /// Why stopping the pod could leave the cluster with no Karpenter.
-/// It is shown as a `Wait` is.
+///
+/// Shown as the end of "joinkeeper waits for ...". Of pods that must all wait, the one with the first is reported.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub enum Obstacle {
     /// The pod's own node, the one place where it is known to fit, could not take its replacement.
@@ -55,7 +56,11 @@ fn by_node(facts: &Assessment, pod: &Pod) -> Option<Obstacle> {
         Some(Ok(Some(Host { cordoned: true, .. }))) => "is cordoned".to_owned(),
         Some(Ok(Some(Host { ready: false, .. }))) => "is not Ready".to_owned(),
         Some(Ok(Some(Host { taints, .. }))) => {
-            let tolerated = |taint| pod.tolerations.iter().any(|it| it.tolerates(taint));
+            let tolerated = |taint| {
+                pod.tolerations
+                    .iter()
+                    .any(|toleration| toleration.tolerates(taint))
+            };
             let taint = taints.iter().find(|taint| !tolerated(taint))?;
             clean(&format!("has the taint {}:{}", taint.key, taint.effect))
         }
@@ -72,6 +77,9 @@ fn by_peers(facts: &Assessment, pod: &Pod) -> Option<Obstacle> {
     if let Some(peer) = peers().find(|peer| !peer.ready && (pod.ready || !peer.holding.stale)) {
         return Some(Obstacle::UnreadyPeer(peer.name.clone()));
     }
-    let wanted: usize = deployments.iter().map(|it| it.replicas).sum();
+    let wanted: usize = deployments
+        .iter()
+        .map(|deployment| deployment.replicas)
+        .sum();
     (peers().count() + 1 < wanted).then_some(Obstacle::MissingPeer)
 }

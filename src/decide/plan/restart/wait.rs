@@ -14,7 +14,7 @@ pub enum Wait {
     /// The replacement would find no working token in the Secret, or could not be told from a stale pod.
     #[display("a proven token in the Secret")]
     Token,
-    /// Another writer has just changed it.
+    /// Another writer has just changed the Secret.
     #[display("the Secret to stop changing")]
     Settling(Time),
     #[display("the old Karpenter pod to stop")]
@@ -22,7 +22,7 @@ pub enum Wait {
     /// Stopping the pod could leave no Karpenter.
     Unsafe(Obstacle),
     #[display("{_0}, until {} at the latest", stamp(*_1))]
-    Moment(Moment, Time),
+    BadMoment(BadMoment, Time),
     #[display("--max-restarts-per-hour to allow a round, at {}", stamp(*_0))]
     RoundLimit(Time),
     /// By a disruption budget, or by admission.
@@ -30,9 +30,23 @@ pub enum Wait {
     Refused,
 }
 
-/// What makes this a bad moment for a planned restart.
+impl Wait {
+    /// When it ends at the latest, if it ends by itself.
+    pub fn until(&self) -> Option<Time> {
+        match *self {
+            Self::Settling(until) | Self::BadMoment(_, until) | Self::RoundLimit(until) => {
+                Some(until)
+            }
+            Self::Disabled | Self::Token | Self::Terminating | Self::Unsafe(_) | Self::Refused => {
+                None
+            }
+        }
+    }
+}
+
+/// Why a planned restart had better not be now. It is shown as what is awaited.
 #[derive(Clone, Debug, PartialEq, Display)]
-pub enum Moment {
+pub enum BadMoment {
     /// The rotation came from an upgrade, whose drain usually restarts Karpenter.
     #[display("the upgrade's drain to restart it")]
     Drain,

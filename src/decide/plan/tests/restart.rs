@@ -1,6 +1,6 @@
 use crate::decide::Reason;
 use crate::decide::memory::Recheck;
-use crate::decide::plan::restart::{Moment, Wait};
+use crate::decide::plan::restart::{BadMoment, Wait};
 use crate::decide::scene::{Change, START, Scene, claim, failure, pod};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND};
 use crate::model::{
@@ -185,13 +185,13 @@ fn a_planned_restart_comes_more_than_an_overlap_before_the_held_token_expires() 
     scene.add("zzaaaa").expires = Some(START + MINUTE * 90);
     assert_eq!(
         scene.plan().wait,
-        Some(Wait::Moment(Moment::Launches(1), START + MINUTE * 25))
+        Some(Wait::BadMoment(BadMoment::Launches(1), START + MINUTE * 25))
     );
     (scene.settings.shared.overlap, scene.add("zzaaaa").expires) =
         (MINUTE * 2, Some(START + MINUTE * 10));
     assert_eq!(
         scene.plan().wait,
-        Some(Wait::Moment(Moment::Launches(1), START + MINUTE * 7))
+        Some(Wait::BadMoment(BadMoment::Launches(1), START + MINUTE * 7))
     );
 }
 

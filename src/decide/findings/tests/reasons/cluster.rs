@@ -22,8 +22,10 @@ fn elsewhere() -> Location {
     }
 }
 
-fn endpoint(scene: &mut Scene, karpenter_s: &'static str, known: &[&str]) {
-    set_specs(scene, |spec| spec.endpoint_host = Some(karpenter_s.into()));
+fn endpoint(scene: &mut Scene, karpenter_objects: &'static str, known: &[&str]) {
+    set_specs(scene, |spec| {
+        spec.endpoint_host = Some(karpenter_objects.into())
+    });
     diagnostics(scene).hosts = known.iter().map(|&host| host.to_owned()).collect();
 }
 
