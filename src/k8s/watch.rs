@@ -53,7 +53,7 @@ impl Watches {
         self.wake_on::<Pod>(client.karpenter_objects(settings), urgent);
         self.wake_on::<Deployment>(client.karpenter_objects(settings), urgent);
 
-        let mut claims = Index::new(self, claims::claim, |failed| &mut failed.claims);
+        let mut claims = Index::new(self, claims::claim, |background| &mut background.claims);
         claims.listener = Self::note_departure;
         let versions = claims::versions_of("nodeclaims").map(|kind| client.all_of(&kind));
         tokio::spawn(claims.keep(versions));

@@ -47,8 +47,13 @@ pub fn not_found(facts: &Assessment) -> Option<Finding> {
 
 /// Several Karpenters, each with the flags that choose it.
 pub fn list_of(karpenters: &[Location]) -> String {
-    let line =
-        |found: &Location| format!("\n  {} (Deployment {})", found.flags(), found.deployment);
+    let line = |install: &Location| {
+        format!(
+            "\n  {} (Deployment {})",
+            install.flags(),
+            install.deployment
+        )
+    };
     let lines = karpenters.iter().take(MOST_LISTED).map(line).join("");
     let number = count(karpenters.len(), "Karpenter");
     format!("The cluster has {number}:{lines}")

@@ -125,7 +125,7 @@ pub fn deployment(deployment: apps::Deployment, settings: &Settings) -> Option<D
     let wanted = spec.replicas.unwrap_or(1);
     let updated = status.updated_replicas.unwrap_or(0);
     let refused = each(&status.conditions)
-        .find(|failure| failure.type_ == "ReplicaFailure" && failure.status == "True");
+        .find(|condition| condition.type_ == "ReplicaFailure" && condition.status == "True");
     let changes =
         each(&status.conditions).map(|condition| time(condition.last_update_time.as_ref()));
     let labelled = label(&deployment.metadata, "app.kubernetes.io/version");
