@@ -144,14 +144,16 @@ fn joinkeeper(world: &World, current: &mut String) -> Figures {
         let lists = world
             .proxy
             .count(|request| request.is_list_of("nodeclaims"));
-        let mut seen = std::collections::BTreeSet::new();
+        // Until its list comes, since a first 410 can be lost with a connection that is being dropped.
+        let mut listed = std::collections::BTreeSet::new();
         world.proxy.inject(move |request| {
             let resource = request.path.split('?').next().map(str::to_owned);
-            if request.is_watch() && seen.insert(resource) {
-                Fault::Fail(410)
-            } else {
-                Fault::None
+            if !request.is_watch() {
+                listed.insert(resource);
+            } else if !listed.contains(&resource) {
+                return Fault::Fail(410);
             }
+            Fault::None
         });
         world.proxy.drop_connections();
         until("it lists again", || {
