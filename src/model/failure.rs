@@ -52,8 +52,13 @@ impl Failure {
         self
     }
 
+    /// Every look makes one, so it does without the cleaning.
     pub fn pending() -> Self {
-        Self::new(FailureKind::Pending, "", "not read yet")
+        Self {
+            kind: FailureKind::Pending,
+            request: String::new(),
+            why: "not read yet".to_owned(),
+        }
     }
 
     pub fn unavailable(request: &str, why: &str) -> Self {
