@@ -22,10 +22,8 @@ fn elsewhere() -> Location {
     }
 }
 
-fn endpoint(scene: &mut Scene, karpenter_objects: &'static str, known: &[&str]) {
-    set_specs(scene, |spec| {
-        spec.endpoint_host = Some(karpenter_objects.into())
-    });
+fn endpoint(scene: &mut Scene, configured: &'static str, known: &[&str]) {
+    set_specs(scene, |spec| spec.endpoint_host = Some(configured.into()));
     diagnostics(scene).hosts = known.iter().map(|&host| host.to_owned()).collect();
 }
 
