@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: joinkeeper
     app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -17,7 +17,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: joinkeeper
     app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   # Pods, to see which of them wait for a node.
   - apiGroups: [""]
@@ -51,7 +51,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: joinkeeper
     app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -69,7 +69,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: joinkeeper
     app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   # RBAC cannot select Secrets by type or label. The admission policy confines the writes.
   - apiGroups: [""]
@@ -84,7 +84,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: joinkeeper
     app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups: [""]
     resources: [secrets]
@@ -113,7 +113,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: joinkeeper
     app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -128,7 +128,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: joinkeeper
     app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -146,7 +146,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: joinkeeper
     app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -164,7 +164,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: joinkeeper
     app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -182,7 +182,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: joinkeeper
     app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 1
   # Two copies may run at once. With no pod allowed to be unavailable, `helm --wait` waits for readiness.
@@ -199,7 +199,7 @@ spec:
       labels:
         app.kubernetes.io/instance: joinkeeper
         app.kubernetes.io/name: joinkeeper
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         kubernetes.azure.com/set-kube-service-host-fqdn: "true"
     spec:
@@ -228,7 +228,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: joinkeeper
-          image: "joinkeeper:0.1.0"
+          image: "joinkeeper:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - run
@@ -276,7 +276,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: joinkeeper
     app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -410,7 +410,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: joinkeeper
     app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   policyName: joinkeeper
   validationActions: [Deny]

@@ -7,7 +7,7 @@ resources:
 images:
   - name: joinkeeper
     newName: joinkeeper
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 # The rest lets an overlay set namePrefix, nameSuffix and namespace.
 configurations:

@@ -10,7 +10,7 @@
         labels:
           app.kubernetes.io/instance: joinkeeper
           app.kubernetes.io/name: joinkeeper
-          app.kubernetes.io/version: 0.1.0
+          app.kubernetes.io/version: 0.2.0
       rules:
         - apiGroups: [""]
           resources: [secrets]
@@ -23,7 +23,7 @@
         labels:
           app.kubernetes.io/instance: joinkeeper
           app.kubernetes.io/name: joinkeeper
-          app.kubernetes.io/version: 0.1.0
+          app.kubernetes.io/version: 0.2.0
       rules:
         - apiGroups: [""]
           resources: [secrets]
@@ -50,7 +50,7 @@
         labels:
           app.kubernetes.io/instance: joinkeeper
           app.kubernetes.io/name: joinkeeper
-          app.kubernetes.io/version: 0.1.0
+          app.kubernetes.io/version: 0.2.0
       rules:
         - apiGroups: [""]
           resources: [configmaps]
@@ -64,7 +64,7 @@
         labels:
           app.kubernetes.io/instance: joinkeeper
           app.kubernetes.io/name: joinkeeper
-          app.kubernetes.io/version: 0.1.0
+          app.kubernetes.io/version: 0.2.0
       roleRef:
         apiGroup: rbac.authorization.k8s.io
         kind: Role
@@ -81,7 +81,7 @@
         labels:
           app.kubernetes.io/instance: joinkeeper
           app.kubernetes.io/name: joinkeeper
-          app.kubernetes.io/version: 0.1.0
+          app.kubernetes.io/version: 0.2.0
       roleRef:
         apiGroup: rbac.authorization.k8s.io
         kind: Role
@@ -98,7 +98,7 @@
         labels:
           app.kubernetes.io/instance: joinkeeper
           app.kubernetes.io/name: joinkeeper
-          app.kubernetes.io/version: 0.1.0
+          app.kubernetes.io/version: 0.2.0
       roleRef:
         apiGroup: rbac.authorization.k8s.io
         kind: Role

@@ -5,7 +5,7 @@ controller:
     # A plain container: as an init container it would evict its own pod for ever.
     # It has no readiness probe: an unready sidecar makes Karpenter's budget refuse every eviction.
     - name: joinkeeper
-      image: joinkeeper:0.1.0
+      image: joinkeeper:0.2.0
       args: [run]
       env:
         - name: JOINKEEPER_NAMESPACE

@@ -8,6 +8,7 @@ mod token_shape;
 mod values;
 mod wiring;
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use chrono::{TimeDelta, Utc};
@@ -154,6 +155,31 @@ fn the_binary_passes_the_workflows_smoke_test_and_so_works_as_a_kubectl_plugin()
 }
 
 #[test]
+fn the_chart_the_manifests_and_the_manual_name_the_crate_s_version() {
+    let named =
+        regex_lite::Regex::new(r"(?:joinkeeper:|[vV]ersion: |newTag: )(\d+\.[\w.-]+)").unwrap();
+    for file in [
+        "deploy/chart/Chart.yaml",
+        "deploy/manifests/joinkeeper.yaml",
+        "deploy/manifests/kustomization.yaml",
+        "deploy/sidecar/values.yaml",
+        "docs/install.md",
+        "README.md",
+    ] {
+        let text = std::fs::read_to_string(project(file)).unwrap();
+        let versions: BTreeSet<_> = named
+            .captures_iter(&text)
+            .map(|found| found[1].to_owned())
+            .collect();
+        assert_eq!(
+            Vec::from_iter(versions),
+            [env!("CARGO_PKG_VERSION")],
+            "{file}"
+        );
+    }
+}
+
+#[test]
 fn the_rendered_files_are_those_that_the_chart_gives() {
     let folder = scratch();
     let path = format!(
@@ -168,6 +194,9 @@ fn the_rendered_files_are_those_that_the_chart_gives() {
             .env("HOME", scratch()),
     );
     for file in [
+        "chart/Chart.yaml",
+        "sidecar/values.yaml",
+        "manifests/kustomization.yaml",
         "manifests/joinkeeper.yaml",
         "manifests/roles.yaml",
         "prometheus/rules.yaml",

@@ -15,7 +15,7 @@ use crate::process::{Outcome, Process, output, scratch};
 use crate::{eventually, skip, tools, turns, until};
 
 pub const KARPENTER_IMAGE: &str = "harness/karpenter:1";
-pub const JOINKEEPER_IMAGE: &str = "joinkeeper:0.1.0";
+pub const JOINKEEPER_IMAGE: &str = concat!("joinkeeper:", env!("CARGO_PKG_VERSION"));
 /// Addresses reserved for documentation. The first of the service range is where pods look for the API server.
 const API_ADDRESS: &str = "198.51.100.1";
 const NODE_ADDRESS: &str = "192.0.2.1";
