@@ -13,10 +13,10 @@ use crate::azure::{AzureSettings, ClusterId, CredentialKind};
 use crate::model::text::{clean_name, prefixed, quoted};
 use crate::model::time::Span;
 use crate::model::{
-    MOST_ENTRIES, Mode, RestartMode, Settings, SharedSettings, Source, USUAL_SELECTOR, Version,
+    MOST_ENTRIES, Mode, RestartMode, Settings, SharedSettings, Source, USUAL_NAMESPACE,
+    USUAL_SELECTOR, Version,
 };
 
-const NAMESPACE: &str = "kube-system";
 const SECRET_NAME: &str = "karpenter-bootstrap-token";
 const SECRET_KEY: &str = "token";
 
@@ -263,11 +263,12 @@ impl Args {
             max_restart_delay: self.max_restart_delay,
             join_timeout: self.join_timeout,
             admission_policy: self.admission_policy,
+            unattended: false,
             own_pod: std::env::var("HOSTNAME").ok(),
             kubectl_flags: flag("kubeconfig", kubeconfig.as_deref(), "")
                 + &flag("context", self.context.as_deref(), ""),
             program: flags::program(),
-            joinkeeper_flags: flag("namespace", self.namespace.as_deref(), NAMESPACE)
+            joinkeeper_flags: flag("namespace", self.namespace.as_deref(), USUAL_NAMESPACE)
                 + &flag("secret-name", Some(&self.secret_name), SECRET_NAME)
                 + &flag("secret-key", self.secret_key.as_deref(), "")
                 + &flag("selector", self.selector.as_deref(), ""),
@@ -276,7 +277,7 @@ impl Args {
     }
 
     pub fn namespace(&self) -> &str {
-        self.namespace.as_deref().unwrap_or(NAMESPACE)
+        self.namespace.as_deref().unwrap_or(USUAL_NAMESPACE)
     }
 
     /// Whether Karpenter may be looked for, because nothing was said about where it is.

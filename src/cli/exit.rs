@@ -3,6 +3,7 @@
 use super::output::PrintError;
 use crate::diagnose::report::health::Health;
 use crate::k8s::ConnectError;
+use crate::operator::TaskEnded;
 
 /// The exit codes, which are a public interface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,5 +50,11 @@ impl From<ConnectError> for Fatal {
 impl From<PrintError> for Fatal {
     fn from(error: PrintError) -> Self {
         Self::could_not_check(error.to_string())
+    }
+}
+
+impl From<TaskEnded> for Fatal {
+    fn from(error: TaskEnded) -> Self {
+        Self(Exit::Unhealthy, error.to_string())
     }
 }

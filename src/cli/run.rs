@@ -8,8 +8,9 @@ use tokio::net::TcpListener;
 use super::exit::{Exit, Fatal};
 use super::{Args, setup};
 use crate::model::{Mode, SharedSettings};
-use crate::operator::{Live, Operator};
+use crate::operator::{Live, Operator, supervised};
 use crate::telemetry::serve;
+use tokio::task::JoinSet;
 
 pub async fn run(args: &Args) -> Result<Exit, Fatal> {
     let no_signals = |why| Fatal(Exit::Unhealthy, format!("cannot listen for signals: {why}"));
@@ -39,12 +40,19 @@ pub async fn run(args: &Args) -> Result<Exit, Fatal> {
         dry_run = args.dry_run,
         "started"
     );
-    let mut operator = Operator::start(Live::new(client), settings, azure);
+    let mut tasks = JoinSet::new();
+    let mut operator = Operator::start(&mut tasks, Live::new(client), settings, azure);
     let (metrics, probes) = (&operator.reporter.metrics, &operator.reporter.probes);
-    tokio::spawn(serve(listener, metrics.clone(), probes.clone()));
+    tasks.spawn(serve(listener, metrics.clone(), probes.clone()));
     // A pass may be cut anywhere: the state is in the cluster.
+    let passes = async {
+        loop {
+            operator.reconcile_once().await;
+            operator.wait().await;
+        }
+    };
     tokio::select! {
-        () = async { loop { operator.reconcile_once().await; operator.wait().await; } } => {}
+        ended = supervised(&mut tasks, passes) => ended?,
         () = stop => {}
     }
     operator.reporter.flush().await;

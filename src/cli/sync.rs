@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::args::NOTHING_TO_ROTATE;
@@ -15,8 +16,11 @@ use crate::diagnose::report::health::Health;
 use crate::diagnose::report::revoked::certificates;
 use crate::diagnose::report::sync::{SyncOutcome, SyncProgress};
 use crate::k8s::Client;
-use crate::model::{Evidence, Mode, Settings, SharedSettings, Snapshot, Source};
-use crate::operator::{Live, Operator, forecast};
+use crate::model::{
+    Evidence, Location, Mode, Settings, SharedSettings, Snapshot, Source, USUAL_NAMESPACE,
+    is_unattended,
+};
+use crate::operator::{Live, Operator, forecast, supervised};
 
 /// How long a cluster that has never answered is given.
 const FIRST_CONTACT: Duration = Duration::from_secs(10);
@@ -27,13 +31,17 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
     let deadline = Instant::now() + args.timeout.to_std().unwrap_or_default();
     let (client, azure) = setup::connect(args).await?;
     let mut first = first_look(args, &client, deadline).await?;
-    let karpenters = if args.leaves_karpenter_open() && lacks_karpenter(&first) {
-        client.find_karpenters().await.ok()
+    let karpenters = if lacks_karpenter(&first) {
+        search(args, &client).await
     } else {
         None
     };
     let found_at = match karpenters.as_deref() {
         None | Some([]) => None,
+        Some(found) if !args.leaves_karpenter_open() => {
+            refuse_another_namespace(args, found)?;
+            None
+        }
         Some([only]) => Some(only.clone()),
         Some(several) => {
             let message = list_of(several) + "\nChoose one with those flags.";
@@ -47,10 +55,12 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
         args = args.pointed_at(&location.namespace, &location.selector);
         first = first_look(&args, &client, deadline).await?;
     }
-    let settings = settings_for(&args, &first)?;
+    let mut settings = settings_for(&args, &first)?;
     let (cluster, polls_azure) = (Live::new(client), azure.is_some());
     let operator_runs = cluster.client.operator_runs(&settings).await;
-    let mut operator = Operator::start(cluster, settings, azure);
+    settings.unattended = is_unattended(recorded(&first), operator_runs);
+    let mut tasks = JoinSet::new();
+    let mut operator = Operator::start(&mut tasks, cluster, settings, azure);
     operator.diagnosis.evidence = Arc::new(Evidence {
         operator_runs,
         karpenters,
@@ -59,7 +69,7 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
     let mut progress = SyncProgress::default();
     let mut said = None;
     let (mut outcome, waiting) = loop {
-        let outcome = operator.reconcile_once().await;
+        let outcome = supervised(&mut tasks, operator.reconcile_once()).await?;
         let facts = operator.facts(&outcome);
         progress.restarting |= operator.has_restarted;
         progress.note(&facts);
@@ -131,6 +141,31 @@ fn lacks_karpenter(first: &Snapshot) -> bool {
     recorded(first).is_none_or(|shared| shared.selector.is_none())
         && first.pods.as_ref().is_ok_and(Vec::is_empty)
         && first.deployments.as_ref().is_ok_and(Vec::is_empty)
+}
+
+/// An account that may not look everywhere may still see the usual place.
+async fn search(args: &Args, client: &Client) -> Option<Vec<Location>> {
+    match client.find_karpenters(None).await {
+        Err(_) if args.namespace() != USUAL_NAMESPACE => {
+            let found = client.find_karpenters(Some(USUAL_NAMESPACE)).await;
+            found
+                .ok()
+                .filter(|found| !found.is_empty() && !args.leaves_karpenter_open())
+        }
+        found => found.ok(),
+    }
+}
+
+/// A token lets its holder act as a node, and `-n` is easily taken for the namespace of the pods that wait.
+fn refuse_another_namespace(args: &Args, karpenters: &[Location]) -> Result<(), Fatal> {
+    let namespace = args.namespace();
+    if karpenters.iter().any(|it| it.namespace == namespace) {
+        return Ok(());
+    }
+    Err(Fatal::usage(format!(
+        "Karpenter does not run in namespace {namespace}, so no token is put there. --namespace is Karpenter's.\n{}",
+        list_of(karpenters)
+    )))
 }
 
 fn settings_for(args: &Args, first: &Snapshot) -> Result<Settings, Fatal> {

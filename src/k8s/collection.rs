@@ -163,7 +163,12 @@ impl<K: Object + Serialize> Collection<K> {
     }
 
     /// A merge patch leaves other keys and annotations alone, and the `resourceVersion` in it makes it conditional.
-    pub async fn patch(&self, name: &str, patch: &K, carried: Option<&Token>) -> ApiResult<K> {
+    pub async fn patch(
+        &self,
+        name: &str,
+        patch: &(impl Serialize + Debug),
+        carried: Option<&Token>,
+    ) -> ApiResult<K> {
         let params = PatchParams {
             field_manager: Some(FIELD_MANAGER.to_owned()),
             ..PatchParams::default()

@@ -6,16 +6,17 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 
 use super::client::Client;
-use super::convert::last_write;
 use super::convert::wiring::ignores_token;
-use crate::model::time::Time;
+use super::convert::{created, last_write};
+use crate::model::time::{SECOND, Time};
 use crate::model::{
     ApiResult, Failure, KarpenterSpec, Reference, ReferenceKind, TokenValue, Wiring,
 };
+use kube::api::ObjectMeta;
 
 const MOST_REFERENCES: usize = 16;
 
-/// The value of a key, and the last time that its object was written.
+/// The value of a key, and the last time that its object changed.
 type Value = (Vec<u8>, Time);
 
 impl Client {
@@ -60,7 +61,15 @@ impl Client {
                 map.and_then(|map| Some((map.data?.remove(key)?.into_bytes(), map.metadata)))
             }
         };
-        Ok(found.map(|(bytes, metadata)| (bytes, last_write(&metadata))))
+        Ok(found.map(|(bytes, metadata)| (bytes, last_change(&metadata))))
+    }
+}
+
+/// Times are in whole seconds, and a pod that was made in the same one as an object that never changed has its value.
+fn last_change(metadata: &ObjectMeta) -> Time {
+    match last_write(metadata) {
+        at if at == created(metadata) => at - SECOND,
+        at => at,
     }
 }
 

@@ -3,6 +3,8 @@
 use k8s_openapi::api::core::v1::{self as core, Event, EventSource, ObjectReference, Secret};
 use kube::api::{DeleteParams, EvictParams, ObjectMeta, PostParams, Preconditions};
 
+use serde_json::json;
+
 use super::client::Client;
 use super::collection::{FIELD_MANAGER, post_params};
 use super::convert::meta_time;
@@ -143,11 +145,13 @@ impl Client {
 
     /// `mark` is the annotation that says why, with the time.
     async fn move_expiry(&self, token: &TokenSecret, expires: Time, mark: &str) -> ApiResult<()> {
-        let mut patch = Secret::default();
-        patch.metadata.resource_version = Some(token.version.clone());
-        patch.metadata.annotations = Some([(mark.to_owned(), stamp(self.now()))].into());
-        patch.data = Some(secrets::data("expiration", stamp(expires)));
-        let tokens = self.token_secrets();
+        let mut marks = json!({RETIRED: null});
+        marks[mark] = json!(stamp(self.now()));
+        let patch = json!({
+            "metadata": {"resourceVersion": token.version, "annotations": marks},
+            "data": secrets::data("expiration", stamp(expires)),
+        });
+        let tokens = self.token_secrets::<Secret>();
         let name = token_name(&token.id);
         tokens.patch(&name, &patch, None).await.map(drop)
     }

@@ -27,8 +27,6 @@ pub struct Memory {
     pub reviewed: Option<Time>,
     /// The last hour's requests that were not approved, by claim. Karpenter deletes such a claim before it makes the next.
     pub unapproved: BTreeMap<String, CertificateRequest>,
-    /// When it last saw the very pods that the stored holders describe.
-    pub holders_seen_at: Option<Time>,
     /// The token that this process last tried to mint, until it is published or lost.
     pub minted: Option<Minted>,
     /// This process has made its `--source` known: `run` by recording it, the others by publishing.
@@ -274,13 +272,6 @@ impl Memory {
                 present.holders
             },
         };
-        if snapshot
-            .pods
-            .as_ref()
-            .is_ok_and(|pods| self.stored.holders.describe(pods))
-        {
-            self.holders_seen_at = Some(now);
-        }
         self.weigh_unapproved(snapshot, background, now);
         self.reviewed = target.as_ref().and_then(|target| target.reviewed);
         for join in earlier.unexpected.joins {

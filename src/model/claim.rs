@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::model::time::Time;
+use super::settings::Settings;
+use crate::model::time::{Time, after};
 
 /// Azure's error code when a NIC is added to a backend pool of type `nodeIP`.
 pub const MIXED_BACKEND_POOL: &str =
@@ -161,6 +162,16 @@ impl Claim {
             ClaimPhase::Registered { at } => Some(at),
             _ => None,
         }
+    }
+
+    /// When its VM is overdue, while that is awaited.
+    pub fn join_deadline(&self, settings: &Settings) -> Option<Time> {
+        let ClaimPhase::Launched { at, .. } = self.phase else {
+            return None;
+        };
+        // A GPU's driver is installed before the kubelet starts.
+        let multiple = if self.vm.has_gpu { 3 } else { 1 };
+        Some(after(at, settings.join_timeout * multiple))
     }
 
     /// Known while its VM is awaited.

@@ -38,3 +38,4 @@ pub struct Release {
 
 /// The label that Karpenter's chart gives it, unless its name is overridden.
 pub const USUAL_SELECTOR: &str = "app.kubernetes.io/name=karpenter";
+pub const USUAL_NAMESPACE: &str = "kube-system";

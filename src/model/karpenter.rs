@@ -18,7 +18,7 @@ pub struct Pod {
     pub ready_changed: Time,
     /// Set once the pod is terminating: when its grace period ends.
     pub stops_at: Option<Time>,
-    /// When Karpenter's container last started. `None` if it never has.
+    /// When Karpenter's container last started, by its node's clock. `None` if no start is reported.
     pub started: Option<Time>,
     /// How often it has started again. Each start reads the Secret anew.
     pub restarts: i32,
@@ -33,18 +33,13 @@ impl Pod {
         self.stops_at.is_some()
     }
 
-    /// When Karpenter last read its token.
-    pub fn last_start(&self) -> Time {
-        self.started.unwrap_or(self.created)
-    }
-
     /// Its status can lag behind a container that already runs.
     pub fn is_starting(&self) -> bool {
         self.started.is_none() && self.node.is_some() && self.trouble.is_none()
     }
 
     pub fn may_have_read_secret(&self) -> bool {
-        self.spec.wiring == Wiring::Wired && (self.started.is_some() || self.is_starting())
+        self.spec.wiring == Wiring::Wired && (self.started.is_some() || self.node.is_some())
     }
 
     pub fn is_serving(&self) -> bool {

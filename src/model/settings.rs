@@ -33,6 +33,8 @@ pub struct Settings {
     pub kubernetes_version: Option<Version>,
     /// The account is meant to be confined by the chart's admission policy.
     pub admission_policy: bool,
+    /// No operator keeps the Secret, so nothing would replace a token that expires.
+    pub unattended: bool,
     /// The pod that this process runs in, if any.
     pub own_pod: Option<String>,
     /// The flags that a suggested `kubectl` command needs to reach the same cluster.
@@ -130,6 +132,11 @@ impl SharedSettings {
         self.max_token_age.unwrap_or(self.token_ttl * 3)
     }
 
+    /// How late a kubelet's report, and how wrong a node's clock, is taken to be at worst. It only ever widens a doubt.
+    pub fn lag(&self) -> Span {
+        self.overlap / 4
+    }
+
     pub fn renews(&self) -> bool {
         self.max_age() > self.token_ttl
     }
@@ -158,6 +165,12 @@ impl SharedSettings {
         }
         Ok(())
     }
+}
+
+/// Whether no `joinkeeper run` keeps the Secret. `runs` is whether one has a pod, if that can be seen.
+pub fn is_unattended(recorded: Option<&SharedSettings>, runs: Option<bool>) -> bool {
+    // An operator records its settings at once, so where there are none, there has been none.
+    !runs.unwrap_or(recorded.is_some()) && !recorded.is_some_and(|shared| shared.runs_outside)
 }
 
 // The doc comments of this enum and the next are their `--help`.

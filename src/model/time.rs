@@ -11,6 +11,8 @@ pub const SECOND: Span = Span::seconds(1);
 pub const MINUTE: Span = Span::minutes(1);
 pub const HOUR: Span = Span::hours(1);
 pub const DAY: Span = Span::days(1);
+/// More than the error in joinkeeper's idea of the API server's time.
+pub const CLOCK_MARGIN: Span = Span::seconds(2);
 
 /// `time + span`, which cannot overflow even when `time` came from a garbled annotation.
 pub fn after(time: Time, span: Span) -> Time {

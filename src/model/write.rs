@@ -25,7 +25,7 @@ pub enum Write {
     UpdateState(StoredState),
     Evict(Pod),
     DeletePod(Pod),
-    /// Move an own token's expiry on, to this time.
+    /// Move an own token's expiry on, to this time. It is then no longer retired.
     Renew(TokenSecret, Time),
     /// Bring an own token's expiry forward, to this time.
     Retire(TokenSecret, Time),
@@ -116,7 +116,7 @@ impl Write {
                 {
                     secret.expires = Some(*expires);
                     origin.renewed |= matches!(self, Self::Renew(..));
-                    origin.retired |= matches!(self, Self::Retire(..));
+                    origin.retired = matches!(self, Self::Retire(..));
                 }
             }
             Self::Revoke(token) | Self::DeleteExpired(token) => drop(tokens.remove(&token.id)),

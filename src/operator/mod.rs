@@ -12,10 +12,14 @@ mod pass;
 mod schedule;
 #[cfg(test)]
 mod simulation;
+mod tasks;
 
 pub use cluster::Live;
 pub use dry_run::forecast;
 pub use pass::{Outcome, Reconciler};
+pub use tasks::{TaskEnded, supervised};
+
+use tokio::task::JoinSet;
 
 use crate::azure::Azure;
 use crate::diagnose::{Diagnosis, Facts, check, next_change};
@@ -39,7 +43,12 @@ pub struct Operator {
 
 impl Operator {
     /// Starts the watches, and the polling of Azure.
-    pub fn start(cluster: Live, settings: Settings, azure: Option<Azure>) -> Self {
+    pub fn start(
+        tasks: &mut JoinSet<()>,
+        cluster: Live,
+        settings: Settings,
+        azure: Option<Azure>,
+    ) -> Self {
         let schedule = Schedule::new(settings.recheck(), cluster.background.subscribe());
         let Live { client, background } = cluster.clone();
         Watches {
@@ -49,9 +58,9 @@ impl Operator {
 
             background,
         }
-        .start(&settings);
+        .start(tasks, &settings);
         if let Some(azure) = azure {
-            tokio::spawn(poll_azure(azure, cluster.clone()));
+            tasks.spawn(poll_azure(azure, cluster.clone()));
         }
         Self {
             reporter: Reporter::start(cluster.client.clone(), &settings),

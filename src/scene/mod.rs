@@ -14,10 +14,10 @@ use crate::keep::plan::{Step, TokenOutlook, plan};
 use crate::keep::{Assessment, Memory, Plan};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Span, Time};
 use crate::model::{
-    Approval, Background, Claim, ClaimPhase, Deployment, EventKind, Failure, FailureKind,
-    KarpenterSpec, Mode, NodeClass, Origin, Owner, Pod, Pool, ProofAnswer, Publication, Readiness,
-    Settings, SharedSettings, Snapshot, Source, StalePods, StoredState, Target, Token, TokenSecret,
-    TokenValue, Trigger, Wiring, Write,
+    Approval, Background, Candidates, Claim, ClaimPhase, Deployment, EventKind, Failure,
+    FailureKind, KarpenterSpec, Mode, NodeClass, Origin, Owner, Pod, PodToken, Pool, ProofAnswer,
+    Publication, Readiness, Settings, SharedSettings, Snapshot, Source, StalePods, StoredState,
+    Target, Token, TokenSecret, TokenValue, Trigger, Wiring, Write,
 };
 
 pub const START: Time = Time::from_timestamp(1_800_000_000, 0).unwrap();
@@ -49,6 +49,7 @@ pub fn settings() -> Settings {
         max_restart_delay: HOUR,
         join_timeout: MINUTE * 5,
         admission_policy: false,
+        unattended: false,
         own_pod: None,
         kubernetes_version: None,
         kubectl_flags: String::new(),
@@ -237,7 +238,30 @@ impl Scene {
         scene.publication().replaced = vec![token(old).fingerprint().clone()];
         scene.publication().stale_pods.as_mut().unwrap().pods = vec!["a".into()];
         scene.target().state.history.round_pods = vec!["a".into()];
+        scene.store_holder("a", old);
         scene
+    }
+
+    /// The pod was seen running while the Secret had this token.
+    pub fn store_holder(&mut self, uid: &str, id: &str) {
+        let started = self
+            .pods()
+            .iter()
+            .find(|pod| pod.uid == uid)
+            .unwrap()
+            .started;
+        let read = Candidates {
+            tokens: vec![token(id).fingerprint().clone()],
+            ..Candidates::default()
+        };
+        let holders = &mut self.target().state.holders;
+        holders.next.insert(uid.to_owned(), read.clone());
+        let start = PodToken {
+            started: started.unwrap(),
+            read,
+            ..PodToken::default()
+        };
+        holders.pods.insert(uid.to_owned(), start);
     }
 
     pub fn with_source(mut self, source: Source) -> Self {

@@ -31,8 +31,8 @@ pub fn text(facts: &Facts, findings: &[Finding], found_at: Option<&Location>) ->
             secret.id.clone(),
             match secret.owner {
                 Owner::Own(_) => "joinkeeper",
-                Owner::OtherInstall => "another joinkeeper",
-                Owner::Aks => "AKS",
+                Owner::OtherInstall(_) => "another joinkeeper",
+                Owner::Aks => "AKS or a person",
             }
             .to_owned(),
             expires,

@@ -292,10 +292,11 @@ fn expiring(facts: &Facts) -> Option<Problem> {
             .expiring_from(shared)
             .is_some_and(|from| from <= facts.now)
     };
+    let is_old = |secret: &TokenSecret| facts.now - secret.created >= shared.token_ttl * 3 / 4;
     // The older token of a pod is renewed as a matter of course, until its restart is due.
     let is_news = |secret: &TokenSecret, used: &InUse| match used.wired_pod {
         Some(pod) => pod.stale && is_late(secret),
-        None => secret.is_renewed() || is_late(secret),
+        None => is_late(secret) || (secret.is_renewed() && is_old(secret)),
     };
     let (secret, expires, InUse { holder, .. }) = with_expiry(facts)
         .filter(|(secret, _, used)| is_news(secret, used))

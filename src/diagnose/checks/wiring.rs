@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::advice::{INSTALL, INSTALL_STEP};
+use super::advice::INSTALL_STEP;
 use crate::diagnose::evidence::facts::Facts;
 use crate::diagnose::evidence::install::{lacks_operator, patched_by_hand};
 use crate::diagnose::finding::{Check, Effect, Problem, Severity};
@@ -65,10 +65,11 @@ fn not_wired(facts: &Facts) -> Option<Problem> {
     let is_broken =
         facts.in_use().any(|value| facts.verdict(value).is_dead()) || *wiring == Wiring::Unset;
     Some(match (wiring, deployment) {
-        _ if lacks_operator(facts) && !is_broken => {
-            Problem::new(message, format!("{adoption}{INSTALL} Then {values}"))
-                .with_step(INSTALL_STEP)
-        }
+        _ if lacks_operator(facts) && !is_broken => Problem::new(
+            format!("Karpenter {has}."),
+            format!("Unless that token is permanent, {INSTALL_STEP}."),
+        )
+        .with_step(INSTALL_STEP),
         (Wiring::Literal { in_flag: true, .. }, _) => Problem::new(
             message,
             format!(
@@ -166,9 +167,7 @@ fn outlook(facts: &Facts, value: &TokenValue) -> String {
         facts.secret_of(value).and_then(|secret| secret.expires),
     ) {
         (Verdict::Works(_), Some(expires)) => format!("It works until {}", stamp(expires)),
-        (Verdict::Works(_), None) => {
-            "It works until AKS replaces it, as a node image upgrade may".to_owned()
-        }
+        (Verdict::Works(_), None) => "If it is AKS's, it works until AKS replaces it".to_owned(),
         (Verdict::Dead(_), _) => "It does not work".to_owned(),
         (Verdict::Untried(_) | Verdict::Unknown(_), _) => {
             "Whether it works is not known".to_owned()

@@ -5,11 +5,8 @@ use crate::model::{Deployment, Mode, Wiring};
 
 /// No `joinkeeper run` keeps this Secret, in the cluster or outside it.
 pub fn lacks_operator(facts: &Facts) -> bool {
-    let recorded = facts.stored.settings.as_ref();
-    // An operator records its settings at once, so where there are none, there has been none.
-    let runs = facts.evidence.operator_runs.unwrap_or(recorded.is_some());
-    let runs_outside = recorded.is_some_and(|shared| shared.runs_outside);
-    facts.settings.mode != Mode::Operator && !runs && !runs_outside
+    facts.settings.mode != Mode::Operator
+        && crate::model::is_unattended(facts.stored.settings.as_ref(), facts.evidence.operator_runs)
 }
 
 /// The Deployment, if it reads the Secret and only kubectl is seen to have made it so.

@@ -128,7 +128,7 @@ fn published(facts: &Facts) -> Option<TokenEntry> {
 fn whose(secret: &TokenSecret) -> &'static str {
     match secret.owner {
         Owner::Own(_) => "own",
-        Owner::OtherInstall => "other-install",
+        Owner::OtherInstall(_) => "other-install",
         Owner::Aks => "aks",
     }
 }

@@ -6,9 +6,9 @@ use super::postmortem::{JoinEntry, known_joins};
 use crate::diagnose::checks::advice::ROTATE_CERTS;
 use crate::diagnose::evidence::audit::claims_by_node;
 use crate::diagnose::evidence::facts::Facts;
-use crate::model::Why;
 use crate::model::text::count;
 use crate::model::time::stamp;
+use crate::model::{Owner, TokenSecret, Why};
 
 const MOST_LISTED: usize = 100;
 
@@ -54,5 +54,26 @@ pub fn certificates(facts: &Facts, earlier: &BTreeSet<String>) -> String {
     lines.push(format!(
         "There may be others, since {unseen}. {ROTATE_CERTS}"
     ));
+    lines.extend(survivors(facts));
     lines.join("\n")
+}
+
+/// A revocation ends only the tokens that were made for this Secret.
+fn survivors(facts: &Facts) -> Vec<String> {
+    let describe = |secret: &TokenSecret| {
+        let target = match &secret.owner {
+            Owner::OtherInstall(target) => target.clone(),
+            Owner::Own(_) => facts.settings.target(),
+            Owner::Aks => return None,
+        };
+        let id = &secret.id;
+        let delete = format!("-n kube-system delete secret bootstrap-token-{id}");
+        Some(format!(
+            "Token {id}, which joinkeeper made for Secret {target}, still works. Unless it is needed:\n  {}",
+            facts.settings.kubectl(&delete)
+        ))
+    };
+    let alive = facts.tokens().filter(|it| it.usable(facts.now).is_ok());
+    let others = alive.filter(|secret| !facts.is_published(secret));
+    others.filter_map(describe).collect()
 }

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 
 use super::{annotation, created, label, last_write, time};
 use crate::k8s::collection::FIELD_MANAGER;
-use crate::model::text::clean;
+use crate::model::text::{clean, clean_name};
 use crate::model::time::{Time, stamp};
 use crate::model::{
     Flaw, OWN_PREFIX, Origin, Owner, PAUSED, REVIEWED, Settings, StoredState, Target, Token,
@@ -135,7 +135,7 @@ pub fn token(secret: &core::Secret, settings: &Settings) -> Option<TokenSecret> 
         && is_id(id);
     let owner = match annotation(metadata, TARGET) {
         Some(target) if minted && target == settings.target() => Owner::Own(origin(metadata)),
-        Some(_) if minted => Owner::OtherInstall,
+        Some(target) if minted => Owner::OtherInstall(clean_name(target)),
         _ => Owner::Aks,
     };
     Some(TokenSecret {

@@ -44,7 +44,7 @@ impl Client {
             ),
             only_if(questions.no_aks_token, self.allows_anything()),
             only_if(!is_operator, self.operator_runs(settings)),
-            only_if(questions.karpenter_missing, self.find_karpenters()),
+            only_if(questions.karpenter_missing, self.find_karpenters(None)),
             only_if(questions.vms, self.kubelet_csrs()),
             only_if(questions.vms, self.nodes()),
             only_if(!questions.doubts.is_empty(), self.inquire(questions.doubts)),
@@ -76,8 +76,9 @@ impl Client {
 
     /// Looks through all Deployments, since a Karpenter may have any labels. The chart does not allow this, because
     /// their settings may hold other people's secrets.
-    pub async fn find_karpenters(&self) -> ApiResult<Vec<Location>> {
-        self.all().list(installs::location).await
+    pub async fn find_karpenters(&self, namespace: Option<&str>) -> ApiResult<Vec<Location>> {
+        let deployments = namespace.map_or_else(|| self.all(), |name| self.namespaced(name));
+        deployments.list(installs::location).await
     }
 
     /// Helm keeps each revision in a Secret. Only the metadata is read.

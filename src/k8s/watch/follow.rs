@@ -14,6 +14,7 @@ use futures::StreamExt;
 use kube::api::PartialObjectMeta;
 use kube::runtime::watcher::{self, Event};
 use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::k8s::client::{Client, describe, refusal};
@@ -36,8 +37,11 @@ pub struct Watches {
 
 impl Watches {
     /// A pass reports its own failed reads, so a failure here only costs time until the next recheck.
-    pub(super) fn wake_on<K>(&self, collection: Collection<PartialObjectMeta<K>>)
-    where
+    pub(super) fn wake_on<K>(
+        &self,
+        tasks: &mut JoinSet<()>,
+        collection: Collection<PartialObjectMeta<K>>,
+    ) where
         PartialObjectMeta<K>: Object,
     {
         let (watches, notify) = (self.clone(), self.urgent.clone());
@@ -47,7 +51,7 @@ impl Watches {
             }
             Ok(())
         };
-        tokio::spawn(async move {
+        tasks.spawn(async move {
             let mut pauses = Pauses::new(watches.recheck);
             loop {
                 let failure = watches.follow(&collection, &wake).await;

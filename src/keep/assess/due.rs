@@ -3,8 +3,8 @@
 use super::facts::Assessment;
 use super::holding::Holding;
 use super::pod::{DueRestart, RestartReason};
-use crate::model::time::{Time, after};
-use crate::model::{Pod, Source, TokenSecret, Trigger, Wiring};
+use crate::model::time::{MINUTE, Time, after};
+use crate::model::{Pod, Source, TokenSecret, TokenValue, Trigger, Wiring};
 
 /// `None` if a restart would give the pod no other token.
 pub fn restart_due(facts: &Assessment, pod: &Pod, holding: &Holding) -> Option<DueRestart> {
@@ -18,6 +18,12 @@ pub fn restart_due(facts: &Assessment, pod: &Pod, holding: &Holding) -> Option<D
     let older: Vec<_> = older.filter_map(|value| facts.secret_of(value)).collect();
     let holds_own = older.iter().any(|secret| secret.is_own());
 
+    let may_hold_published = facts
+        .published
+        .is_some_and(|it| holding.values.contains(it));
+    // A pod that may well have the published token is not restarted for another that lasts by itself.
+    let lasts =
+        |secret: &&TokenSecret| secret.is_own() || (may_hold_published && secret.expires.is_none());
     let why = if holding
         .values
         .iter()
@@ -30,7 +36,7 @@ pub fn restart_due(facts: &Assessment, pod: &Pod, holding: &Holding) -> Option<D
         RestartReason::Unknown
     } else if facts.published.is_none() {
         return None;
-    } else if !older.iter().all(|secret| secret.is_live_own(facts.now)) {
+    } else if !older.iter().all(lasts) {
         RestartReason::NotRenewable
     } else if holds_own && own_tokens_are_suspected(facts) {
         RestartReason::Suspected
@@ -46,7 +52,7 @@ pub fn restart_due(facts: &Assessment, pod: &Pod, holding: &Holding) -> Option<D
 
 fn is_asked_for(facts: &Assessment, pod: &Pod, holds_own: bool) -> bool {
     let trigger = facts.publication.record().and_then(|record| record.trigger);
-    let is_handed_back = facts.settings.shared.source == Source::Aks
+    let is_handed_back = (facts.settings.shared.source == Source::Aks || facts.settings.unattended)
         && facts
             .published_secret()
             .is_some_and(|secret| !secret.is_own());
@@ -70,7 +76,7 @@ fn due_since(facts: &Assessment, pod: &Pod) -> Time {
     let Some(record) = facts.publication.record() else {
         return facts.now;
     };
-    record.stale_since.max(pod.last_start()).min(facts.now)
+    record.stale_since.max(pod.created).min(facts.now)
 }
 
 /// Half a TTL before the token's last possible day, which leaves time to notice a restart that is blocked.
@@ -96,4 +102,14 @@ fn by_age(facts: &Assessment, secret: &TokenSecret) -> Option<DueRestart> {
             why: RestartReason::Age,
         }
     })
+}
+
+/// When a pod that holds these must go, so that it is gone `--overlap` before the first of them expires.
+pub fn last_chance<'v>(
+    facts: &Assessment,
+    values: impl IntoIterator<Item = &'v TokenValue>,
+) -> Option<Time> {
+    let overlap = facts.settings.shared.overlap;
+    let time_to_stop = (overlap / 2).min(MINUTE * 5);
+    Some(after(facts.first_expiry(values)?, -overlap - time_to_stop))
 }

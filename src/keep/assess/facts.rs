@@ -38,11 +38,13 @@ pub struct Assessment<'a> {
     pub published: Option<&'a TokenValue>,
     pub publication: PublicationState<'a>,
     pub ownership: Ownership,
-    /// Karpenter's pods. One that is past its grace period is left out: it has been killed, or its node is dead.
+    /// Karpenter's pods, but for those that are past their grace period.
     pub pods: Vec<AssessedPod<'a>>,
+    /// Those have been killed, or their kubelet is dead. Nothing waits for them, but their tokens are kept.
+    pub overdue_pods: Vec<AssessedPod<'a>>,
     /// Each value that some pod may hold, once.
     pub held: Vec<TokenValue>,
-    /// Own tokens that are newer than the record, and that a pod may hold. Either they are about to be published,
+    /// Own tokens that are newer than the record. Either they are about to be published,
     /// or the record is from a backup, and `publication` then says that there is none.
     pub unrecorded_tokens: Vec<&'a TokenSecret>,
     pub(super) verdicts: BTreeMap<&'a str, Verdict<'a>>,

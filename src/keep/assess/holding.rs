@@ -1,15 +1,12 @@
-//! Which token each Karpenter pod holds.
-//!
-//! Nobody can ask a pod. It read the target Secret once, when its container started, so the answer is inferred from
-//! the record of the publication, and then stored. Where the record leaves a doubt, the pod may hold several tokens.
+//! The set of values that a pod may hold, and how far the record of the Secret's value can be relied on.
 //!
 //! "The record" is the stored [`Publication`].
 
 use itertools::{Itertools, chain};
 
-use crate::model::time::{MINUTE, SECOND, Time};
+use crate::model::time::{MINUTE, Time};
 use crate::model::{
-    Fingerprint, Pod, Publication, StalePods, StoredState, Target, TokenValue, Wiring,
+    Candidates, MOST_REPLACED, Publication, StalePods, Target, TokenValue, keep_last,
 };
 
 /// How far the publication of the target Secret's value has got.
@@ -59,30 +56,26 @@ impl<'a> PublicationState<'a> {
 /// What a pod may hold.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Holding {
-    /// It holds one of these, unless `unidentified`. A pod that has yet to start will get the published one.
+    /// It holds one of these, unless `unidentified`. For a pod that has yet to start, they include the published one.
     pub values: Vec<TokenValue>,
     /// It may also hold a value that joinkeeper does not know.
     pub unidentified: bool,
 }
 
 impl Holding {
-    pub fn of(
-        pod: &Pod,
-        target: Option<&Target>,
-        state: PublicationState,
-        stored: &StoredState,
-    ) -> Self {
-        match &pod.spec.wiring {
-            Wiring::Wired => match stored.holders.of(pod) {
-                Some(known) => Self::any_of(&known.tokens, known.malformed, known.unidentified),
-                None => Self::inferred(pod, target, state, stored),
-            },
-            Wiring::Literal { value, .. } => Self::exactly(Some(value)),
-            Wiring::Unset | Wiring::Unused => Self::exactly(None),
-            Wiring::Referenced { value, written, .. } if *written <= pod.last_start() => {
-                Self::exactly(Some(value))
-            }
-            Wiring::Referenced { .. } | Wiring::Elsewhere(_) => Self::default().or_unknown(),
+    pub fn exactly(value: Option<&TokenValue>) -> Self {
+        Self::default().or(value.cloned())
+    }
+
+    pub fn or(mut self, others: impl IntoIterator<Item = TokenValue>) -> Self {
+        self.values = chain(self.values, others).unique().collect();
+        self
+    }
+
+    pub fn or_unknown(self) -> Self {
+        Self {
+            unidentified: true,
+            ..self
         }
     }
 
@@ -90,93 +83,34 @@ impl Holding {
         *self == Self::exactly(value)
     }
 
-    fn inferred(
-        pod: &Pod,
-        target: Option<&Target>,
-        state: PublicationState,
-        stored: &StoredState,
-    ) -> Self {
-        let published = target.and_then(|target| target.value.as_ref());
-        let Some(started) = pod.started else {
-            return Self::exactly(published);
-        };
-        // A container reads the Secret a moment before it starts, hence the second.
-        let started_after = |time: Time| started - time > SECOND;
-        let last_write = target.and_then(|target| target.last_write);
-        match state {
-            // As after a repair by hand: joinkeeper has recorded nothing, and nobody has written since the pod started.
-            PublicationState::Unrecorded
-                if stored.publication.is_none()
-                    && published.is_some()
-                    && last_write.is_some_and(started_after) =>
-            {
-                Self::exactly(published)
-            }
-            PublicationState::Unrecorded => {
-                let last_record = stored.publication.as_ref();
-                let recorded = last_record.map(|record| TokenValue::Token(record.token.clone()));
-                Self {
-                    values: chain(recorded, published.cloned()).dedup().collect(),
-                    unidentified: true,
-                }
-            }
-            PublicationState::Incomplete(record) => Self::before_or_during(record, started),
-            PublicationState::Complete(record, listed) => {
-                let foreign_write = target.and_then(|target| target.foreign_write);
-                let is_earlier =
-                    !started_after(record.completed_at()) && !listed.unscheduled.contains(&pod.uid);
-                if is_earlier && listed.pods.contains(&pod.uid) {
-                    Self::before_or_during(record, started)
-                } else if is_earlier && record.published_at - pod.created > SECOND * 5 {
-                    // It is older than the list and not on it, so the list was made with a wrong selector.
-                    Self::before_or_during(record, started).or_unknown()
-                } else if foreign_write
-                    .is_some_and(|at| at > record.completed_at() && !started_after(at))
-                {
-                    // Another writer has put the recorded value back, and the pod may have read what was there before.
-                    Self::exactly(published).or_unknown()
-                } else {
-                    Self::exactly(published)
-                }
-            }
+    /// Whether this is true of whichever value it is.
+    pub fn is_surely(&self, is_so: impl Fn(&TokenValue) -> bool) -> bool {
+        !self.unidentified && !self.values.is_empty() && self.values.iter().all(is_so)
+    }
+
+    pub fn names(&self, id: &str) -> bool {
+        self.values.iter().any(|value| value.id() == Some(id))
+    }
+
+    /// The stored form. The oldest of too many tokens are no longer named.
+    pub fn stored(&self) -> Candidates {
+        let tokens = self.values.iter().filter_map(TokenValue::fingerprint);
+        let mut tokens = tokens.cloned().collect_vec();
+        let forgotten = keep_last(&mut tokens, MOST_REPLACED);
+        Candidates {
+            tokens,
+            malformed: self.values.contains(&TokenValue::Malformed),
+            unidentified: self.unidentified || forgotten > 0,
         }
     }
+}
 
-    /// For a container that started before the publication was complete.
-    fn before_or_during(record: &Publication, started: Time) -> Self {
-        let during = (record.published_at - started <= SECOND).then_some(&record.token);
-        Self::any_of(
-            chain(&record.replaced, during),
-            record.replaced_malformed,
-            record.unidentified,
-        )
-    }
-
-    fn exactly(value: Option<&TokenValue>) -> Self {
+impl From<&Candidates> for Holding {
+    fn from(stored: &Candidates) -> Self {
+        let tokens = stored.tokens.iter().cloned().map(TokenValue::Token);
         Self {
-            values: Vec::from_iter(value.cloned()),
-            unidentified: false,
-        }
-    }
-
-    fn any_of<'a>(
-        tokens: impl IntoIterator<Item = &'a Fingerprint>,
-        malformed: bool,
-        unidentified: bool,
-    ) -> Self {
-        let tokens = tokens.into_iter().cloned().map(TokenValue::Token);
-        Self {
-            values: tokens
-                .chain(malformed.then_some(TokenValue::Malformed))
-                .collect(),
-            unidentified,
-        }
-    }
-
-    fn or_unknown(self) -> Self {
-        Self {
-            unidentified: true,
-            ..self
+            values: chain(tokens, stored.malformed.then_some(TokenValue::Malformed)).collect(),
+            unidentified: stored.unidentified,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The end of an own token. No other token is ever changed.
 //!
-//! While a pod or a VM may hold it, it is renewed. Once nothing can, it is retired: its expiry is brought forward
+//! While a pod or a VM may hold it, it is renewed at half its life. Once nothing can, it is retired: its expiry is brought forward
 //! to the end of `--overlap`, so that the cluster ends it even if joinkeeper is gone by then.
 //! Only expiry and `rotate --revoke` lead to a delete.
 
@@ -9,11 +9,8 @@ use itertools::chain;
 
 use crate::keep::assess::facts::Assessment;
 use crate::keep::assess::holders::is_held;
-use crate::model::time::{SECOND, Span, Time, after};
+use crate::model::time::{CLOCK_MARGIN, SECOND, Time, after};
 use crate::model::{TokenSecret, Wiring, Write};
-
-/// More than the error in joinkeeper's idea of the API server's time.
-const CLOCK_MARGIN: Span = Span::seconds(2);
 
 /// The own tokens, but for any that a finalizer holds back: it is dead already, and no write would change it.
 fn changeable_tokens<'a>(facts: &'a Assessment) -> impl Iterator<Item = &'a TokenSecret> {
@@ -54,12 +51,18 @@ pub fn deadlines(facts: &Assessment) -> Vec<Time> {
 }
 
 fn renew_at(facts: &Assessment, secret: &TokenSecret) -> Option<Time> {
-    let shared = &facts.settings.shared;
-    let renewable = shared.renews() && secret.is_live_own(facts.now);
-    if !renewable || facts.snapshot.pods.is_err() || !is_held(facts, secret) {
+    let is_alive = secret.usable(facts.now).is_ok();
+    if !is_alive || facts.snapshot.pods.is_err() {
         return None;
     }
-    secret.expiring_from(shared)
+    let shared = &facts.settings.shared;
+    // A kubelet that reports late can show a holder of a token that has just been retired.
+    if secret.is_retired() {
+        let is_named = facts.pods.iter().any(|pod| pod.holding.names(&secret.id));
+        return is_named.then_some(secret.created);
+    }
+    let halfway = after(secret.expires?, -secret.life(shared)? / 2);
+    (shared.renews() && is_held(facts, secret)).then_some(halfway)
 }
 
 fn renewal(facts: &Assessment, secret: &TokenSecret) -> Option<Write> {

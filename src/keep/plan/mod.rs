@@ -27,6 +27,7 @@ use itertools::{Itertools, chain};
 
 use super::assess::facts::Assessment;
 use super::assess::verdict::Verdict;
+use crate::keep::assess::due::last_chance;
 use crate::model::Token;
 use crate::model::time::{Span, Time, next_after};
 use crate::model::{History, Mode, Origin, StoredState, Target, Trigger, Write};
@@ -185,8 +186,12 @@ fn next_wake(facts: &Assessment, deadlines: impl IntoIterator<Item = Time>) -> O
     let expiries = facts.tokens().filter_map(|secret| secret.expires);
     let stops = facts.pods.iter().filter_map(|pod| pod.stops_at);
     let restarts = facts.pods.iter().filter_map(|pod| Some(pod.restart?.from));
+    let last_chances = facts
+        .pods
+        .iter()
+        .filter_map(|pod| last_chance(facts, &pod.holding.values));
     next_after(
         facts.now,
-        chain!(deadlines, retry, expiries, stops, restarts),
+        chain!(deadlines, retry, expiries, stops, restarts, last_chances),
     )
 }

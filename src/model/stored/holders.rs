@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::time::Time;
+use crate::model::time::{CLOCK_MARGIN, Span, Time, after};
 use crate::model::{Claim, Fingerprint, Pod, is_id};
 
 /// The annotation `joinkeeper/holders`.
@@ -13,6 +13,9 @@ use crate::model::{Claim, Fingerprint, Pod, is_id};
 pub struct Holders {
     /// The pods that have read the target Secret, by UID.
     pub pods: BTreeMap<String, PodToken>,
+    /// For each pod that reads it, by UID: what a start of its container that `pods` does not have yet may have read.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub next: BTreeMap<String, Candidates>,
     /// The own tokens that have been in the target Secret, by id.
     pub tokens: BTreeMap<String, Period>,
 }
@@ -24,7 +27,17 @@ pub struct PodToken {
     pub started: Time,
     /// Tells apart two starts in one second.
     pub restarts: i32,
-    /// It is one of these. There are several if the container started during a publication.
+    #[serde(flatten)]
+    pub read: Candidates,
+    /// A person has asked for a restart, and no later rotation takes that back.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub restart_asked: bool,
+}
+
+/// The values of which a container has read one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Candidates {
     pub tokens: Vec<Fingerprint>,
     /// Or it is a value that is no token.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -32,9 +45,6 @@ pub struct PodToken {
     /// Or it is any token at all.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unidentified: bool,
-    /// A person has asked for a restart, and no later rotation takes that back.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub restart_asked: bool,
 }
 
 /// When Karpenter may have given a token to new VMs.
@@ -50,11 +60,13 @@ pub struct Period {
 }
 
 impl Period {
-    /// Whether the claim's VM may carry the token. Karpenter makes the VM between the claim and its launch.
-    pub fn covers(self, claim: &Claim) -> bool {
-        let launched = claim.launched.unwrap_or_default().max(claim.created);
-        self.from.is_some_and(|from| from <= launched)
-            && self.until.is_none_or(|until| claim.created <= until)
+    /// Whether the claim's VM may carry the token. Karpenter makes the VM between the claim and its launch, and dates
+    /// the launch by its node's clock, which may be behind by `lag`.
+    pub fn covers(self, claim: &Claim, lag: Span) -> bool {
+        let launched = claim.launched.map(|at| after(at, lag).max(claim.created));
+        let is_late_enough = |from| launched.is_none_or(|at| from <= at);
+        let is_early_enough = |until| claim.created <= after(until, CLOCK_MARGIN);
+        self.from.is_some_and(is_late_enough) && self.until.is_none_or(is_early_enough)
     }
 }
 
@@ -80,7 +92,12 @@ impl Holders {
 
     /// Ids end up in URLs and on terminals.
     pub(super) fn is_sound(&self) -> bool {
-        let mut tokens = self.pods.values().flat_map(|pod| &pod.tokens);
-        tokens.all(|token| is_id(&token.id))
+        let all = self
+            .pods
+            .values()
+            .map(|pod| &pod.read)
+            .chain(self.next.values());
+        all.flat_map(|read| &read.tokens)
+            .all(|token| is_id(&token.id))
     }
 }

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 pub use baseline::{Baseline, ClusterEvent, Sightings};
 pub use changes::{Changes, TokenChange};
 pub use history::{Blocked, History, MOST_ENTRIES};
-pub use holders::{Holders, Period, PodToken};
+pub use holders::{Candidates, Holders, Period, PodToken};
 pub use publication::{MOST_REPLACED, Publication, StalePods};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use strum::VariantArray;

@@ -24,7 +24,7 @@ pub struct Publication {
     pub published_at: Time,
     /// Earlier than `published_at` when a restart was already due.
     pub stale_since: Time,
-    /// The tokens that the listed pods may hold. `Holders` is more exact, for the pods that it knows.
+    /// The earlier tokens that the listed pods may hold. `Holders` is more exact, for the pods that it knows.
     pub replaced: Vec<Fingerprint>,
     /// They may hold a value that is no token.
     #[serde(default)]

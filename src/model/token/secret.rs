@@ -4,7 +4,7 @@ use chrono::DateTime;
 
 use super::{Fingerprint, Token, Trigger, is_group};
 use crate::model::SharedSettings;
-use crate::model::time::{DAY, Time, after};
+use crate::model::time::{DAY, Span, Time, after};
 
 /// The Secret `kube-system/bootstrap-token-<id>`. A token works only while it has one.
 #[derive(Clone, Debug)]
@@ -24,8 +24,8 @@ pub struct TokenSecret {
 pub enum Owner {
     /// Minted by joinkeeper for this target Secret. No other token is ever changed.
     Own(Origin),
-    /// Minted by a joinkeeper with another target Secret.
-    OtherInstall,
+    /// Minted by a joinkeeper with another target Secret, which this names.
+    OtherInstall(String),
     /// AKS's, or one made by hand. Nothing tells these apart.
     Aks,
 }
@@ -40,7 +40,7 @@ pub struct Origin {
     pub revokes: Vec<String>,
     /// Its expiry has been brought forward, because nothing holds it any more.
     pub retired: bool,
-    /// Its expiry has been moved on, because Karpenter still held it when it should have been replaced.
+    /// Its expiry has been moved on, because something still held it.
     pub renewed: bool,
 }
 
@@ -102,7 +102,7 @@ impl TokenSecret {
     pub fn origin(&self) -> Option<&Origin> {
         match &self.owner {
             Owner::Own(origin) => Some(origin),
-            Owner::OtherInstall | Owner::Aks => None,
+            Owner::OtherInstall(_) | Owner::Aks => None,
         }
     }
 
@@ -137,15 +137,18 @@ impl TokenSecret {
         self.is_own() && !self.is_retired() && self.usable(now).is_ok()
     }
 
-    /// The last quarter of its life, when a rotation that was due midway has plainly not happened.
+    /// From its creation, or its last renewal, to its expiry.
+    pub fn life(&self, shared: &SharedSettings) -> Option<Span> {
+        if self.is_renewed() {
+            return Some(shared.token_ttl);
+        }
+        Some(self.expires? - self.created)
+    }
+
+    /// The last quarter of its life, when a rotation or a renewal that was due midway has plainly not happened.
     pub fn expiring_from(&self, shared: &SharedSettings) -> Option<Time> {
-        let expires = self.expires?;
-        let life = if self.is_renewed() {
-            shared.token_ttl
-        } else {
-            expires - self.created
-        };
-        Some(after(expires, -(life / 4).min(DAY * 7).max(shared.overlap)))
+        let quarter = (self.life(shared)? / 4).min(DAY * 7);
+        Some(after(self.expires?, -quarter.max(shared.overlap)))
     }
 
     /// When an own token is to be replaced. Midway leaves half its life to notice a failure.

@@ -19,7 +19,7 @@ use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{Rng, SeedableRng};
 
-use crate::model::time::{DAY, HOUR, MINUTE, SECOND};
+use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Span};
 use crate::model::{Mode, RestartMode, Settings, Source, StoredState, TokenValue};
 use crate::scene::settings;
 use model::Model;
@@ -27,16 +27,17 @@ use process::Process;
 
 const STEPS: usize = 60;
 const SOURCES: [Source; 3] = [Source::Auto, Source::Own, Source::Aks];
+const SLOWNESS: [Span; 3] = [Span::zero(), Span::seconds(3), Span::minutes(4)];
 /// For each thread.
 const MOST_FAILURES: usize = 5;
 
 /// Something that AKS, a person or another program does.
 fn disturb(model: &mut Model, rng: &mut SmallRng) {
     let any_token = model.tokens.keys().choose(rng).cloned().unwrap_or_default();
-    match rng.random_range(0..28) {
+    match rng.random_range(0..30) {
         0 => drop(model.add_aks_token()),
         1 | 2 => model.delete_token(&any_token),
-        3 => model.target = None,
+        3 => model.delete_target(),
         // A value that is put back before anyone looks leaves no trace, so this one is always new.
         4 => {
             let value = if rng.random() {
@@ -63,6 +64,8 @@ fn disturb(model: &mut Model, rng: &mut SmallRng) {
         19..=21 => model.launch_vm(rng.random_range(0..2)),
         22 => drop(model.vms.pop()),
         23 if !model.cordoned => model.drain(),
+        24 => model.skew = MINUTE * rng.random_range(-5..=5),
+        25 => model.slowness = *SLOWNESS.choose(rng).unwrap(),
         _ => {
             model.now += *[SECOND * 10, MINUTE * 20, HOUR * 2, DAY * 16]
                 .choose(rng)
@@ -75,6 +78,7 @@ fn history(seed: u64) {
     let rng = &mut SmallRng::seed_from_u64(seed);
     let model = Rc::new(RefCell::new(Model::new(rng.random_range(1..=2))));
     model.borrow_mut().add_aks_token();
+    model.borrow_mut().skew = MINUTE * rng.random_range(-5..=5);
     let mut settings = settings();
     settings.shared.source = *SOURCES.choose(rng).unwrap();
     settings.shared.restart = *[RestartMode::Evict, RestartMode::Force]
@@ -91,6 +95,7 @@ fn history(seed: u64) {
         model.borrow_mut().back_up();
     }
 
+    model.borrow_mut().slowness = *SLOWNESS.choose(rng).unwrap();
     model.borrow_mut().requests_fail = true;
     for _ in 0..STEPS {
         model.borrow_mut().now += SECOND / 3;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chrono::SubsecRound;
 
 use super::promises;
-use crate::model::time::{DAY, Time};
+use crate::model::time::{DAY, Span, Time};
 use crate::model::{
     ApiResult, Approval, Background, Claim, ClaimPhase, Deployment, Doubt, Failure, FailureKind,
     Flaw, Inquiry, JoinRequest, JoinStage, Pod, PoolNode, ProofAnswer, Snapshot, Target, Token,
@@ -40,6 +40,12 @@ pub struct Model {
     pub cordoned: bool,
     /// New pods are scheduled, and do not start.
     pub pods_fail: bool,
+    /// How long after it has read the Secret a container starts. Its status takes as long again to arrive.
+    pub slowness: Span,
+    /// How far the node's clock is ahead.
+    pub skew: Span,
+    /// By UID, the status that the API server still shows of a pod, and until when.
+    late: BTreeMap<String, (Pod, Time)>,
     /// The ids of tokens that a finalizer keeps from going.
     pub finalizers: BTreeSet<String>,
     backup: Option<(Target, Tokens)>,
@@ -101,6 +107,7 @@ impl Model {
             self.pods_fail,
         ) = (false, false, false, false);
         self.refuses_until = self.now;
+        self.slowness = Span::zero();
         self.change_target(|target| target.paused = false);
         self.add_aks_token();
     }
@@ -200,11 +207,14 @@ impl Model {
 
     /// A Karpenter that runs gives a new VM its token.
     pub fn launch_vm(&mut self, pod: usize) {
-        let Some((_, Some(held))) = self.pods.get(pod).cloned() else {
+        let Some((pod, Some(held))) = self.pods.get(pod).cloned() else {
             return;
         };
         let phase = ClaimPhase::Registered { at: self.now };
         let claim = scene::claim(&self.fresh(), self.now.trunc_subsecs(0), phase);
+        if self.has_restarted_unseen(&pod) || self.misled.contains(&pod.uid) {
+            self.misled.insert(claim.name.clone());
+        }
         self.vms.push((claim, held));
     }
 
@@ -230,13 +240,48 @@ impl Model {
         of_pods.chain(vms.map(|(_, held)| held))
     }
 
-    /// The pods, with what they hold, but for those that a restore may have left with a token that nothing points to.
+    /// The pods, with what they hold, but for those that a restore may have left with a token that nothing points to,
+    /// and those whose restart nothing shows yet.
     pub fn knowable_pods(&self) -> impl Iterator<Item = (&Pod, &TokenValue)> {
         let pods = self
             .pods
             .iter()
-            .filter(|(pod, _)| !self.misled.contains(&pod.uid));
+            .filter(|(pod, _)| !self.misled.contains(&pod.uid) && !self.has_restarted_unseen(pod));
         pods.filter_map(|(pod, held)| Some((pod, held.as_ref()?)))
+    }
+
+    /// The pod as the API server shows it.
+    pub fn shown(&self, pod: &Pod) -> Pod {
+        match self.late.get(&pod.uid) {
+            Some((earlier, until)) if self.now < *until => Pod {
+                stops_at: pod.stops_at,
+                ..earlier.clone()
+            },
+            _ => pod.clone(),
+        }
+    }
+
+    fn has_restarted_unseen(&self, pod: &Pod) -> bool {
+        let shown = self.shown(pod);
+        shown.ready && (shown.restarts, shown.ready) != (pod.restarts, pod.ready)
+    }
+
+    /// The API server goes on showing the pod as it is now, whatever happens to it next.
+    fn delay_status(&mut self, index: usize) {
+        let now = self.now;
+        self.late.retain(|_, (_, until)| now < *until);
+        let (pod, _) = &self.pods[index];
+        let late = (pod.clone(), now + self.slowness * 2);
+        self.late.entry(pod.uid.clone()).or_insert(late);
+    }
+
+    /// Nothing can tell that a pod read a Secret that was gone again before its status arrived.
+    pub fn delete_target(&mut self) {
+        let is_unseen = |(pod, _): &&(Pod, _)| self.shown(pod).started != pod.started;
+        let unseen = self.pods.iter().filter(is_unseen);
+        let unseen: Vec<_> = unseen.map(|(pod, _)| pod.uid.clone()).collect();
+        self.misled.extend(unseen);
+        self.target = None;
     }
 
     /// The kubelet, the scheduler and the Deployment controller do all that they can.
@@ -255,7 +300,10 @@ impl Model {
             ));
         }
         let value = self.target.as_ref().and_then(|target| target.value.clone());
-        for (pod, held) in self.pods.iter_mut().filter(|(_, held)| held.is_none()) {
+        for index in 0..self.pods.len() {
+            let (pod, None) = &mut self.pods[index] else {
+                continue;
+            };
             if !self.cordoned {
                 pod.node = Some("system".into());
             }
@@ -265,9 +313,12 @@ impl Model {
                 Some(_) => None,
             };
             if pod.trouble.is_none() && value.is_some() {
-                (*held, pod.ready, pod.ready_changed) = (value.clone(), true, self.now);
+                self.delay_status(index);
+                let (pod, held) = &mut self.pods[index];
+                let started = self.now + self.slowness + self.skew;
+                (*held, pod.ready, pod.ready_changed) = (value.clone(), true, started);
                 pod.restarts += i32::from(pod.started.is_some());
-                pod.started = Some(self.now);
+                pod.started = Some(started);
             }
         }
     }
@@ -275,8 +326,10 @@ impl Model {
     /// A container that restarts reads the Secret again.
     pub fn crash(&mut self, index: usize) {
         self.note_holders();
-        if let Some((pod, held @ Some(_))) = self.pods.get_mut(index) {
-            (*held, pod.ready, pod.ready_changed) = (None, false, self.now);
+        if let Some((_, Some(_))) = self.pods.get(index) {
+            self.delay_status(index);
+            let (pod, held) = &mut self.pods[index];
+            (*held, pod.ready, pod.ready_changed) = (None, false, self.now + self.skew);
         }
     }
 
@@ -294,7 +347,7 @@ impl Model {
         Snapshot {
             target: Ok(self.target.clone()),
             tokens: Ok(self.tokens.clone()),
-            pods: Ok(self.pods.iter().map(|(pod, _)| pod.clone()).collect()),
+            pods: Ok(self.pods.iter().map(|(pod, _)| self.shown(pod)).collect()),
             deployments: Ok(vec![Deployment {
                 replicas: self.replicas,
                 spec: scene::wired(),
@@ -401,7 +454,7 @@ impl Model {
                 self.pods
                     .iter_mut()
                     .zip(after.pods?)
-                    .for_each(|((pod, _), changed)| *pod = changed);
+                    .for_each(|((pod, _), changed)| pod.stops_at = changed.stops_at);
             }
             _ => {
                 let Target { value, state, .. } = after.target?.unwrap();

@@ -105,7 +105,7 @@ pub fn of_a_decision(write: &Write, settings: &Settings, witness: &Witness, mode
         && is_good(held)
     {
         assert!(
-            may_be_restarted(pod, held, model),
+            may_be_restarted(pod, model),
             "promise 10: stopped a pod with a working own token before it was due"
         );
     }
@@ -122,7 +122,7 @@ pub fn of_a_decision(write: &Write, settings: &Settings, witness: &Witness, mode
         let another = model
             .pods
             .iter()
-            .any(|(pod, _)| pod.uid != stopped.uid && pod.is_serving());
+            .any(|(pod, _)| pod.uid != stopped.uid && model.shown(pod).is_serving());
         assert!(
             model.replicas == 1 || another,
             "promise 10: stopped the last ready pod"
@@ -130,36 +130,38 @@ pub fn of_a_decision(write: &Write, settings: &Settings, witness: &Witness, mode
     }
 }
 
-/// For a pod whose token works.
-fn may_be_restarted(pod: &Pod, held: &TokenValue, model: &Model) -> bool {
-    let Some(secret) = held.id().and_then(|id| model.tokens.get(id)) else {
+/// For a pod whose token works. Doubt between own tokens that work is no reason.
+fn may_be_restarted(pod: &Pod, model: &Model) -> bool {
+    let holders = model.target.as_ref().map(|target| &target.state.holders);
+    let Some(stored) = holders.and_then(|all| all.of(&model.shown(pod))) else {
         return true;
     };
-    // Another writer, or a start in the middle of a publication, can leave a doubt.
-    let stored = model
-        .target
-        .as_ref()
-        .and_then(|target| target.state.holders.of(pod));
-    let is_sure =
-        stored.is_some_and(|it| it.tokens.len() == 1 && !it.unidentified && !it.malformed);
-    let is_due = model.now >= secret.created + MAX_AGE - DAY * 15
-        || secret.expires <= Some(model.now + HOUR * 84);
-    !is_sure
-        || !secret.is_live_own(model.now)
-        || is_due
+    let is_a_reason = |token: &Fingerprint| {
+        let value = TokenValue::Token(token.clone());
+        let Some(secret) = model.tokens.get(&token.id).filter(|_| model.works(&value)) else {
+            return true;
+        };
+        !secret.is_own()
+            || model.now >= secret.created + MAX_AGE - DAY * 15
+            || secret.expires <= Some(model.now + HOUR * 84)
+    };
+    stored.read.unidentified
+        || stored.read.malformed
+        || stored.read.tokens.iter().any(is_a_reason)
         || model.handed_back
         || model.asked.contains(&pod.uid)
 }
 
 /// At the moment when a write to a token lands.
 pub fn of_a_change(write: &Write, secret: &TokenSecret, model: &Model) {
-    let origin = secret
-        .origin()
-        .expect("promise 6: changed a token that is not its own");
+    assert!(
+        secret.is_own(),
+        "promise 6: changed a token that is not its own"
+    );
     match write {
         Write::Renew(_, expires) => {
             assert!(
-                !origin.retired && secret.token.is_ok(),
+                secret.token.is_ok(),
                 "promise 8: renewed a token that was done with"
             );
             assert!(
@@ -189,7 +191,10 @@ pub fn of_a_change(write: &Write, secret: &TokenSecret, model: &Model) {
 pub fn after_a_pass(facts: &Facts, model: &Model) {
     if can_join(facts, &check(facts)) {
         assert!(
-            model.pods.iter().any(|(pod, _)| pod.is_serving()),
+            model
+                .pods
+                .iter()
+                .any(|(pod, _)| model.shown(pod).is_serving()),
             "promise 11: yes, with no ready pod"
         );
         assert!(
@@ -203,11 +208,11 @@ pub fn after_a_pass(facts: &Facts, model: &Model) {
             .as_ref()
             .and_then(|target| target.state.holders.of(pod))
         {
-            let is_listed = held
-                .fingerprint()
-                .map_or(stored.malformed, |token| stored.tokens.contains(token));
+            let is_listed = held.fingerprint().map_or(stored.read.malformed, |token| {
+                stored.read.tokens.contains(token)
+            });
             assert!(
-                is_listed || stored.unidentified,
+                is_listed || stored.read.unidentified,
                 "a pod holds another token than is stored"
             );
         }
@@ -219,7 +224,7 @@ pub fn after_a_pass(facts: &Facts, model: &Model) {
         let held = model
             .knowable_holdings()
             .filter_map(|held| model.tokens.get(&held.fingerprint()?.id));
-        for secret in held.filter(|secret| secret.is_live_own(model.now)) {
+        for secret in held.filter(|secret| secret.is_own() && secret.usable(model.now).is_ok()) {
             let needed = (model.now + DAY).min(secret.created + MAX_AGE - SECOND);
             assert!(
                 secret.expires >= Some(needed),

@@ -88,6 +88,41 @@ fn a_year_of_weekly_upgrades_has_no_eviction_and_loses_no_vm() {
 }
 
 #[test]
+fn a_year_of_upgrades_that_rotate_the_token_while_karpenter_starts_has_no_eviction() {
+    for minutes_ahead in [-5, 0, 5] {
+        let year = year(DAY * 14, |day, model, process| {
+            if day % 7 == 0 {
+                let mut cluster = model.borrow_mut();
+                (cluster.slowness, cluster.skew) = (MINUTE * 3, MINUTE * minutes_ahead);
+                cluster.drain();
+                cluster.replace_node(1);
+                drop(cluster);
+                settle(model, process);
+            }
+        });
+        assert_eq!((year.restarts, year.minted), (0, 53), "{minutes_ahead}");
+    }
+}
+
+#[test]
+fn a_token_that_a_container_read_in_a_restart_that_was_reported_late_lives_on() {
+    let year = year(DAY * 14, |day, model, process| {
+        // The token is replaced on day 15, and again by this upgrade.
+        if day == 20 {
+            let mut cluster = model.borrow_mut();
+            cluster.slowness = MINUTE * 3;
+            cluster.crash(0);
+            cluster.run_controllers();
+            cluster.replace_node(1);
+            drop(cluster);
+            settle(model, process);
+            model.borrow_mut().now += MINUTE * 6;
+        }
+    });
+    assert!((5..=6).contains(&year.restarts), "{}", year.restarts);
+}
+
+#[test]
 fn a_year_without_a_drain_has_five_or_six_restarts_and_loses_no_vm() {
     let year = year(DAY * 14, |_, _, _| ());
     assert!((5..=6).contains(&year.restarts), "{}", year.restarts);

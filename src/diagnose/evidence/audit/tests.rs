@@ -124,7 +124,7 @@ fn a_request_is_unexpected_only_if_that_is_certain() {
         ("a reimaged VM whose Node is down", |s| registered(s, START), None, &[]),
         ("a reimaged VM whose Node is back", |s| registered(s, START), Some(SECOND * 5), &[]),
         ("AKS's pool with AKS's token", |s| { launched(s); s.add("aaaaaa"); ask(s, "aaaaaa", "aks-system-0"); }, None, &[]),
-        ("another install's token", |s| { launched(s); s.add("zzelse").owner = Owner::OtherInstall; ask(s, "zzelse", "x"); }, None, &[]),
+        ("another install's token", |s| { launched(s); s.add("zzelse").owner = Owner::OtherInstall("a/b".into()); ask(s, "zzelse", "x"); }, None, &[]),
         ("a token of which nothing is known", |s| { launched(s); ask(s, "zzelse", "x"); }, None, &[]),
         ("claims that cannot be read", |s| s.background.claims = Err(failure(FailureKind::Forbidden)), Some(SECOND), &[]),
         ("made while joinkeeper was down, and its claim is gone", |s| departures(s).watch_began(ASKED), None, &[]),

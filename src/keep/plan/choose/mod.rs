@@ -31,6 +31,14 @@ pub fn choose<'a>(facts: &Assessment<'a>) -> Decision<'a> {
     if facts.settings.shared.source == Source::Aks {
         return aks::choose(facts).into();
     }
+    // Nothing would replace an own token, so the next outage would have a date.
+    if facts.settings.unattended
+        && may_fall_back(facts)
+        && let lasting = aks::choose(facts)
+        && lasting != Choice::Stuck
+    {
+        return lasting.into();
+    }
     let own = own::choose(facts);
     if may_fall_back(facts)
         && let Some(why) = held_off(facts).or_else(|| own.own_unavailable.clone())

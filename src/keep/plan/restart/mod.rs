@@ -1,6 +1,7 @@
 //! Which stale pod to restart, and whether that may be now. `due` says which pods are stale.
 //!
-//! A restart is **urgent** if the pod may hold a token that no VM can join with, and **planned** otherwise.
+//! A restart is **urgent** if the pod may hold a token that no VM can join with, or one that expires within
+//! `--overlap`. It is **planned** otherwise.
 //! [`hold_up`] asks each condition in turn, and the first that holds gives a [`Wait`]:
 //!
 //! | Condition | Holds up | Until |
@@ -15,9 +16,10 @@ mod budget;
 mod obstacle;
 mod wait;
 
+use crate::keep::assess::due::last_chance;
 use crate::keep::assess::facts::Assessment;
-use crate::keep::assess::pod::AssessedPod;
-use crate::model::time::{HOUR, MINUTE, SECOND, Span, Time, after, backoff, earliest};
+use crate::keep::assess::pod::{AssessedPod, RestartReason};
+use crate::model::time::{HOUR, SECOND, Span, Time, after, backoff, earliest};
 use crate::model::{Blocked, Claim, FailureKind, History, Pod, RestartMode, Write, WriteKey};
 
 pub use budget::may_delete_instead;
@@ -55,7 +57,7 @@ pub fn decide<'a>(facts: &Assessment<'a>) -> Restart<'a> {
     if let Some(wait) = hold_up(facts, pod) {
         return Restart::Wait(wait);
     }
-    let urgent = pod.may_hold_dead;
+    let urgent = pod.may_hold_ending;
     if !facts.stored.history.round_pods.contains(&pod.uid) {
         return Restart::BeginRound { urgent };
     }
@@ -68,7 +70,7 @@ pub fn decide<'a>(facts: &Assessment<'a>) -> Restart<'a> {
         why: refusal.answer.why.clone(),
     };
     let is_forced = urgent && facts.settings.shared.restart == RestartMode::Force;
-    if (is_forced || pod.holds_only_dead) && may_delete_instead(facts, &refusal.answer) {
+    if (is_forced || pod.holds_only_ending) && may_delete_instead(facts, &refusal.answer) {
         Restart::Delete(pod.pod, blocked)
     } else {
         Restart::Refused(blocked)
@@ -124,20 +126,29 @@ fn secret_settling(facts: &Assessment, pod: &AssessedPod) -> Option<Wait> {
 
 /// A planned restart waits for a good moment, for `--max-restart-delay` at most.
 fn wait_for_good_moment(facts: &Assessment, pod: &AssessedPod) -> Option<Wait> {
-    let until = latest_restart(facts, pod)?;
-    if pod.may_hold_dead || until <= facts.now {
+    let due = pod.restart?;
+    let until = after(due.from, facts.settings.max_restart_delay);
+    if pod.may_hold_ending || until <= facts.now {
         return None;
     }
-    Some(Wait::BadMoment(bad_moment(facts)?, until))
+    let until = earliest([Some(until), last_chance(facts, &pod.holding.values)])?;
+    Some(Wait::BadMoment(bad_moment(facts, due.why)?, until))
 }
 
-fn bad_moment(facts: &Assessment) -> Option<BadMoment> {
+fn bad_moment(facts: &Assessment, why: RestartReason) -> Option<BadMoment> {
     let rolling_out = facts
         .deployments()
         .iter()
         .any(|deployment| deployment.rolling_out);
     let azure_failure = facts.background.azure_failure.as_ref();
-    let launches = facts.unregistered().count();
+    // A launch that cannot finish has nothing to lose, and none can with a token whose requests are not approved.
+    let may_finish = |claim: &&Claim| {
+        let is_overdue = claim
+            .join_deadline(facts.settings)
+            .is_some_and(|at| at <= facts.now);
+        why != RestartReason::Suspected && !is_overdue && claim.launch_error().is_none()
+    };
+    let launches = facts.unregistered().filter(may_finish).count();
     let is_leaving = |claim: &&Claim| claim.is_registered() && (claim.disrupted || claim.deleting);
     if rolling_out || facts.pods.iter().any(|pod| pod.is_terminating()) {
         Some(BadMoment::Rollout)
@@ -153,23 +164,13 @@ fn bad_moment(facts: &Assessment) -> Option<BadMoment> {
     }
 }
 
-/// When a planned restart stops waiting for a good moment.
-fn latest_restart(facts: &Assessment, pod: &AssessedPod) -> Option<Time> {
-    // The pod must be gone, not just evicted, an overlap before its token expires.
-    let overlap = facts.settings.shared.overlap;
-    let lead = overlap + (overlap / 2).min(MINUTE * 5);
-    let delayed = after(pod.restart?.from, facts.settings.max_restart_delay);
-    let expires = facts.first_expiry(&pod.holding.values);
-    earliest([Some(delayed), expires.map(|expires| after(expires, -lead))])
-}
-
 /// A new round is held by `--max-restarts-per-hour`; an urgent one only if urgent rounds alone have used it up.
 fn hourly_limit(facts: &Assessment, pod: &AssessedPod) -> Option<Wait> {
     let history = &facts.stored.history;
     if history.round_pods.contains(&pod.uid) {
         return None;
     }
-    let rounds = if pod.may_hold_dead {
+    let rounds = if pod.may_hold_ending {
         &history.urgent_rounds
     } else {
         &history.rounds

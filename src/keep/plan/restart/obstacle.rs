@@ -28,6 +28,10 @@ pub fn obstacle(facts: &Assessment, pod: &AssessedPod) -> Option<Obstacle> {
     if pod.holds_only_dead {
         return None;
     }
+    // Expiry would force the replacement whatever the peers do, and by then it would cost the VMs that are booting.
+    if pod.holds_only_ending {
+        return by_node(facts, pod);
+    }
     by_node(facts, pod).or_else(|| by_peers(facts, pod))
 }
 

@@ -291,7 +291,7 @@ fn among_the_cluster_s_tokens_a_lasting_plain_one_beats_a_newer_one() {
             scene.add("newest").groups = vec!["system:bootstrappers:x".into()]
         }),
         ("it is another install's", |scene| {
-            scene.add("newest").owner = Owner::OtherInstall
+            scene.add("newest").owner = Owner::OtherInstall("a/b".into())
         }),
     ];
     for (name, flaw) in flaws {

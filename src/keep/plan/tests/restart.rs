@@ -304,7 +304,7 @@ fn without_a_record_only_a_pod_that_plainly_started_after_the_last_write_holds_t
         (None, false),
     ] {
         let mut scene = Scene::holding("zzaaaa");
-        let started = scene.pods()[0].last_start();
+        let started = scene.pods()[0].created;
         scene.target().state = StoredState::default();
         scene.target().last_write = written_before.map(|span| started - span);
         let planned = scene.planned();
@@ -312,7 +312,7 @@ fn without_a_record_only_a_pod_that_plainly_started_after_the_last_write_holds_t
             panic!("{planned:?}");
         };
         assert_eq!(
-            state.holders.pods["a"].unidentified, !is_known,
+            state.holders.pods["a"].read.unidentified, !is_known,
             "{written_before:?}"
         );
     }
@@ -321,14 +321,14 @@ fn without_a_record_only_a_pod_that_plainly_started_after_the_last_write_holds_t
 #[test]
 fn a_pod_that_started_with_an_empty_secret_is_not_taken_for_one_that_needs_no_token() {
     let mut scene = Scene::holding("zzaaaa");
-    let written = scene.pods()[0].last_start() - MINUTE;
+    let written = scene.pods()[0].created - MINUTE;
     let target = scene.target();
     (target.state, target.value, target.last_write) = (StoredState::default(), None, Some(written));
     let planned = scene.planned();
     let Some(Write::Publish { state, .. }) = planned.first() else {
         panic!("{planned:?}");
     };
-    assert!(state.holders.pods["a"].unidentified);
+    assert!(state.holders.pods["a"].read.unidentified);
 }
 
 #[test]
