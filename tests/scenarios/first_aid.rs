@@ -1,60 +1,27 @@
 //! The README's first aid, run as it stands there, on a Karpenter that Helm installed with a literal token.
 
+mod terminal;
+
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use chrono::{TimeDelta, Utc};
-use harness::aks::{SECRETS, next_second, stamp};
+use harness::aks::{SECRETS, next_second, random_token, stamp, token_secret};
 use harness::api::{decode, encode};
 use harness::cluster::Cluster;
 use harness::karpenter::{Karpenter, SECRET, VARIABLE};
-use harness::process::{Outcome, output, scratch};
+use harness::process::{output, scratch};
 use harness::world::World;
-use harness::{project, tools, until};
+use harness::{tools, until};
 use serde_json::{Value, json};
 
+use self::terminal::{Block, Shell, check, paste, repair, shell};
 use crate::world;
 
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/kube-system/deployments/karpenter";
 
 fn helm_4() -> PathBuf {
     tools::folder().join("helm")
-}
-
-/// Runs a script as an admin would, with kubectl and the system's programs on the `PATH`.
-fn shell(cluster: &Cluster, script: &str) -> Outcome {
-    let mut shell = Command::new("sh");
-    shell
-        .env_clear()
-        .env("KUBECONFIG", cluster.kubeconfig())
-        .env("HOME", &cluster.folder)
-        .env(
-            "PATH",
-            format!(
-                "{}:{}:/usr/bin:/bin",
-                tools::folder().display(),
-                Path::new(crate::BINARY).parent().unwrap().display()
-            ),
-        );
-    Outcome::of(shell.args(["-c", script]).current_dir(scratch()), "")
-}
-
-/// Runs the README's block, which must print no part of these `tokens`.
-fn first_aid(cluster: &Cluster, tokens: &[&str]) -> Outcome {
-    let readme = fs::read_to_string(project("README.md")).unwrap();
-    let (_, section) = readme
-        .split_once("## Nodes are not joining right now\n")
-        .unwrap();
-    let (_, block) = section.split_once("```sh\n").unwrap();
-    let outcome = shell(cluster, block.split_once("```").unwrap().0);
-    let printed = format!("{}{}", outcome.stdout, outcome.stderr);
-    for token in tokens {
-        for form in [token[7..].to_owned(), encode(&token[7..]), encode(token)] {
-            assert!(!printed.contains(&form), "a token is in:\n{printed}");
-        }
-    }
-    outcome
 }
 
 /// A release of a chart that, like Karpenter's, takes the controller's variables as one list, and keeps its pods on
@@ -120,14 +87,13 @@ impl<'a> Stock<'a> {
         output(self.cluster.tool("kubectl").args(status.split(' ')));
     }
 
-    /// Someone's earlier repair, with a token that has since been replaced too. Gives that token.
-    fn set_env(&self) -> String {
+    /// Someone's earlier repair, with a token that has since been replaced too.
+    fn set_env(&self) {
         let token = self.cluster.add_token();
         let set = format!("-n kube-system set env deployment/karpenter {VARIABLE}={token}");
         output(self.cluster.tool("kubectl").args(set.split(' ')));
         self.await_rollout();
         self.cluster.delete_token(&token);
-        token
     }
 
     fn scale(&self, replicas: usize) {
@@ -181,14 +147,10 @@ fn repairs_and_lets_helm_upgrade(helm: &Path) {
     for after_set_env in [false, true] {
         let world = world();
         let (stock, current) = Stock::with_dead_token(&world, helm.to_owned());
-        let dead = if after_set_env {
-            stock.set_env()
-        } else {
-            stock.token.clone()
-        };
-        first_aid(&world, &[&dead, &current])
-            .exits(0)
-            .says("The token is the cause");
+        if after_set_env {
+            stock.set_env();
+        }
+        repair(&world).exits(0);
         await_held(&world, &current);
         assert_eq!(stock.assert_wired_for_good(), current);
         assert!(world.joins(&world.held()));
@@ -259,7 +221,7 @@ fn with_no_operator_and_a_token_that_works_the_next_step_is_never_one_that_makes
     assert!(next(&world).starts_with("install the operator"));
 
     let current = world.replace_token(&stock.token);
-    first_aid(&world, &[&current]).exits(0);
+    repair(&world).exits(0);
     await_held(&world, &current);
     assert!(next(&world).starts_with("install the operator"));
     shell(&world, "joinkeeper status")
@@ -279,53 +241,155 @@ fn it_repairs_a_release_of_helm_4_also_after_set_env() {
 }
 
 #[test]
-fn it_changes_nothing_if_the_token_is_valid_or_there_is_no_other() {
+fn it_works_in_interactive_bash_and_zsh_whatever_the_aliases() {
     let world = world();
-    let stock = Stock::install(&world, helm_4());
-    let newer = world.add_token();
-    let tokens = [stock.token.as_str(), &newer];
-    first_aid(&world, &tokens).exits(0).says("not the cause");
+    let mut token = Stock::install(&world, helm_4()).token;
+    for shell in [Shell::Bash, Shell::Zsh] {
+        token = world.replace_token(&token);
+        let before = versions(&world);
+        paste(&world, shell, Block::Check).exits(1).says("DEAD");
+        assert_eq!(versions(&world), before);
 
-    world.delete_token(&stock.token);
-    world.delete_token(&newer);
-    first_aid(&world, &tokens).exits(1).says("no valid token");
-    assert_eq!(stock.deployment()["metadata"]["generation"], 1);
+        for _ in 0..2 {
+            paste(&world, shell, Block::Repair)
+                .exits(0)
+                .says("Suspend Flux or Argo CD")
+                .says("is ready");
+            let running = world.kubelet().running();
+            assert_eq!(running.len(), 1);
+            assert_eq!(running[0].token, token);
+        }
+        paste(&world, shell, Block::Check).exits(0).says("OK");
+    }
+    assert!(world.joins(&world.held()));
+}
+
+/// These change with any write to Karpenter's settings or to its Secret.
+fn versions(world: &World) -> [Value; 2] {
+    let metadata = |path: &str| world.api.get(path).unwrap_or_default()["metadata"].take();
+    [
+        metadata(DEPLOYMENT)["generation"].take(),
+        metadata(&world.secret_path())["resourceVersion"].take(),
+    ]
+}
+
+#[test]
+fn the_check_judges_what_the_running_pod_holds_and_the_repair_finishes_a_half_done_one() {
+    let world = world();
+    check(&world).exits(1).says("UNKNOWN: no Karpenter pod");
+
+    // The Deployment has the new token, but its pod has no room beside the old one.
+    world.kubelet().set(|state| state.one_pod_a_node = true);
+    let dead = world.add_token();
+    world.start_karpenter(Karpenter::literal(&dead));
+    check(&world).exits(0).says("OK");
+    let current = world.replace_token(&dead);
+    world.deploy(Karpenter::literal(&current));
+    check(&world).exits(1).says("DEAD");
+    repair(&world).exits(0);
+    assert_eq!(world.held(), current);
+
+    // The Secret has the new token, but nothing has restarted.
+    world.overwrite(&world.replace_token(&current));
+    check(&world).exits(1).says("UNKNOWN: the Secret may have");
+
+    // On a missing key kubectl prints the whole Secret, which must not reach the screen.
+    let moved = json!({"data": {"token": null, "other": encode(&current)}});
+    world.api.patch(&world.secret_path(), &moved);
+    check(&world).exits(1).says("UNKNOWN");
+}
+
+#[test]
+fn the_repair_ends_only_when_a_new_pod_is_ready() {
+    let world = world();
+    let (_stock, current) = Stock::with_dead_token(&world, helm_4());
+    world.kubelet().set(|state| state.unready = true);
+    std::thread::scope(|scope| {
+        let repairing = scope.spawn(|| repair(&world));
+        await_held(&world, &current);
+        // The check makes more requests than the repair has left.
+        check(&world).exits(0);
+        let ended_early = repairing.is_finished();
+        world.kubelet().set(|state| state.unready = false);
+        repairing.join().unwrap().exits(0);
+        assert!(!ended_early);
+    });
+}
+
+#[test]
+fn neither_block_blames_a_token_that_the_provision_mode_does_not_use() {
+    let world = world();
+    let karpenter = || Karpenter::literal(&random_token());
+    world.start_karpenter(karpenter().env("PROVISION_MODE", "aksmachineapi"));
+    world.add_token();
+    let before = versions(&world);
+    check(&world).exits(0).says("uses no token");
+    repair(&world).exits(0).says("uses no token");
+    assert_eq!(versions(&world), before);
+
+    let token = random_token();
+    let mut by_flag = Karpenter::literal(&token);
+    by_flag.pod()["containers"][0]["args"] = json!(["--provision-mode=aksmachineapi"]);
+    world.deploy(by_flag);
+    await_held(&world, &token);
+    check(&world).exits(1).says("cannot follow");
+    repair(&world).exits(0).says("uses no token");
+}
+
+#[test]
+fn the_repair_refuses_a_flag_that_would_override_its_token() {
+    let world = world();
+    let mut karpenter = Karpenter::literal(&world.add_token());
+    let flag = format!("--kubelet-bootstrap-token={}", random_token());
+    karpenter.pod()["containers"][0]["args"] = json!([flag]);
+    world.start_karpenter(karpenter);
+    check(&world).exits(1).says("cannot follow");
+    repair(&world).exits(1).says("Remove Karpenter's flag");
     assert_eq!(world.published(), None);
 }
 
 #[test]
-fn it_takes_the_token_that_lasts_and_works_again_when_aks_replaces_that() {
+fn the_repair_picks_the_token_that_source_aks_picks() {
     let world = world();
-    let (_stock, current) = Stock::with_dead_token(&world, helm_4());
-    next_second();
-    let expiring = |hours| json!({"expiration": stamp(Utc::now() + TimeDelta::hours(hours))});
-    world.add_token_with(&expiring(1));
+    let (stock, plain) = Stock::with_dead_token(&world, helm_4());
+    let expiring = |minutes| json!({"expiration": stamp(Utc::now() + TimeDelta::minutes(minutes))});
+    let mut best_first = vec![plain];
+    for fields in [
+        json!({"auth-extra-groups": "system:bootstrappers:others"}),
+        expiring(30),
+    ] {
+        next_second();
+        best_first.push(world.add_token_with(&fields));
+    }
+    world.add_token_with(&expiring(-1));
     for missing in ["usage-bootstrap-authentication", "token-secret"] {
         world.add_token_with(&json!({missing: null}));
     }
     let empty = json!({"metadata": {"name": "empty"}, "type": "bootstrap.kubernetes.io/token"});
     world.api.create(SECRETS, &empty);
-    first_aid(&world, &[&current]).exits(0);
-    await_held(&world, &current);
-    first_aid(&world, &[&current])
-        .exits(0)
-        .says("not the cause");
+    let mut minted = token_secret(&format!("zz{}", &random_token()[2..]), &json!({}));
+    minted["metadata"]["labels"] = json!({"app.kubernetes.io/managed-by": "joinkeeper"});
+    minted["metadata"]["annotations"] = json!({"joinkeeper/target": "another/install"});
+    world.api.create(SECRETS, &minted);
 
-    let expired = json!({"stringData": expiring(-1)});
-    world
-        .api
-        .patch(&harness::aks::token_path(&current), &expired);
-    let next = world.add_token();
-    next_second();
-    first_aid(&world, &[&current, &next]).exits(0);
-    await_held(&world, &next);
+    for best in &best_first {
+        world.as_admin(&["sync", "--source", "aks"]);
+        assert_eq!(world.published().as_ref(), Some(best));
+        world.overwrite(&stock.token);
+        repair(&world).exits(0);
+        assert_eq!(&world.held(), best);
+        world.delete_token(best);
+    }
+    let before = versions(&world);
+    repair(&world).exits(1).says("no valid token");
+    assert_eq!(versions(&world), before);
 }
 
 /// With the two replicas of Karpenter's chart on one node, a rollout never ends by itself.
 mod real_kubelet {
     use harness::node::with_real_node;
 
-    use super::{Stock, first_aid, follow_next, helm_4};
+    use super::{Stock, check, follow_next, helm_4, repair};
     use crate::real_node::holds_other_than;
 
     #[test]
@@ -334,7 +398,8 @@ mod real_kubelet {
             let (stock, current) = Stock::with_dead_token(&node.cluster, helm_4());
             stock.scale(2);
             assert!(!node.kubelet_joins(&stock.token));
-            first_aid(&node.cluster, &[&stock.token, &current]).exits(0);
+            repair(&node.cluster).exits(0);
+            check(&node.cluster).exits(0);
             assert!(node.kubelet_joins(&holds_other_than(node, &stock.token)));
             stock.scale(1);
             assert_eq!(stock.assert_wired_for_good(), current);

@@ -16,6 +16,7 @@ const OTHERS: [&str; 4] = [
     "libfaketime=0.9.8",
 ];
 const HELM_3: &str = "3.19.0";
+const ZSH: &str = "5.9";
 const RATTLER: &str = "py-rattler==0.30.0";
 const INSTALL_WITH_RATTLER: &str = "
 import asyncio, sys, rattler
@@ -69,6 +70,18 @@ pub fn helm_3() -> PathBuf {
     })
     .unwrap_or_else(|why| panic!("{why}"))
     .join("bin/helm")
+}
+
+/// The shell that macOS gives its users.
+pub fn zsh() -> PathBuf {
+    if setting("HARNESS_TOOLS").is_some() {
+        return command("zsh").get_program().into();
+    }
+    once(&format!("zsh-{ZSH}"), |prefix| {
+        install_from_conda_forge(prefix, &[format!("zsh={ZSH}")])
+    })
+    .unwrap_or_else(|why| panic!("{why}"))
+    .join("bin/zsh")
 }
 
 /// Fills a folder of the cache unless that has been done, even with other processes at it.
