@@ -3,7 +3,7 @@
 mode: deployment
 
 image:
-  # No image is published; build and push your own.
+  # No image is published; build and push your own. In sidecar mode, only the uninstall runs it.
   repository: joinkeeper
   # Defaults to the chart's appVersion.
   tag: ""
@@ -31,7 +31,7 @@ secret:
 # source, tokenGroups, restart and dryRun also decide which rights are granted.
 source: auto
 tokenTtl: 30d
-# Empty means three times tokenTtl. The admission policy enforces it; in sidecar mode, only if it is set.
+# Empty means three times tokenTtl. The admission policy enforces it, so a sidecar's --max-token-age must be no more.
 maxTokenAge: ""
 tokenGroups: []
 overlap: 1h
@@ -86,8 +86,8 @@ monitoring:
   labels: {}
   # What alerts call this cluster, if Prometheus gives it neither a label nor an external label `cluster`.
   clusterName: ""
-  # Where your copy of docs/runbook.md can be read. Alerts link to its sections.
-  runbookUrl: docs/runbook.md
+  # Where your copy of docs/runbook.md can be read. Once it is set, alerts link to its sections.
+  runbookUrl: ""
   # A ConfigMap for Grafana's dashboard sidecar.
   dashboard:
     enabled: false

@@ -230,6 +230,17 @@ spec:
         - name: joinkeeper
           image: "joinkeeper:0.2.0"
           imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 96Mi
+            requests:
+              cpu: 5m
+              memory: 24Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
           args:
             - run
             - --namespace=kube-system
@@ -257,17 +268,6 @@ spec:
             httpGet: {path: /readyz, port: joinkeeper}
             periodSeconds: 3
             timeoutSeconds: 3
-          resources:
-            limits:
-              memory: 96Mi
-            requests:
-              cpu: 5m
-              memory: 24Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

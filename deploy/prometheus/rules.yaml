@@ -88,7 +88,6 @@ groups:
           summary: "{{ or $labels.cluster $externalLabels.cluster \"This cluster\" }}: No new node can join, because Karpenter's bootstrap token does not work."
           description: "Pods that need a new node stay Pending. Nodes that have already joined keep running. For the cause and its fix, run `kubectl -n kube-system get events --field-selector source=joinkeeper,reason={{ $labels.reason }}`. If that Event has expired, run `kubectl -n kube-system logs -l 'app.kubernetes.io/name=joinkeeper' -c joinkeeper --tail=-1 | grep {{ $labels.reason }}`."
           findings: "{{ range $i, $finding := printf \"max by (reason) (joinkeeper_finding{job='joinkeeper', cluster=%q}) == 1\" $labels.cluster | query | sortByLabel \"reason\" }}{{ if $i }}, {{ end }}{{ $finding.Labels.reason }}{{ end }}"
-          runbook_url: "docs/runbook.md#joinkeepertokenrejected"
       - alert: JoinkeeperKarpenterDown
         expr: >-
           joinkeeper:outage{reason="KarpenterDown"}
@@ -98,7 +97,6 @@ groups:
           summary: "{{ or $labels.cluster $externalLabels.cluster \"This cluster\" }}: No new node is launched, because no pod of Karpenter is ready."
           description: "Pods that need a new node stay Pending. For the cause and its fix, run `kubectl -n kube-system get events --field-selector source=joinkeeper,reason={{ $labels.reason }}`. If that Event has expired, run `kubectl -n kube-system logs -l 'app.kubernetes.io/name=joinkeeper' -c joinkeeper --tail=-1 | grep {{ $labels.reason }}`."
           findings: "{{ range $i, $finding := printf \"max by (reason) (joinkeeper_finding{job='joinkeeper', cluster=%q}) == 1\" $labels.cluster | query | sortByLabel \"reason\" }}{{ if $i }}, {{ end }}{{ $finding.Labels.reason }}{{ end }}"
-          runbook_url: "docs/runbook.md#joinkeeperkarpenterdown"
       - alert: JoinkeeperJoinsFailing
         expr: >-
           joinkeeper:outage{reason=~"KarpenterTooOld|NodePoolBlocked|LaunchFailed|JoinsStuck|NodesNotReady"}
@@ -108,7 +106,6 @@ groups:
           summary: "{{ or $labels.cluster $externalLabels.cluster \"This cluster\" }}: A NodePool keeps failing to add usable nodes ({{ $labels.reason }})."
           description: "Pods that need a node from that pool stay Pending. For the cause and its fix, run `kubectl -n kube-system get events --field-selector source=joinkeeper,reason={{ $labels.reason }}`. If that Event has expired, run `kubectl -n kube-system logs -l 'app.kubernetes.io/name=joinkeeper' -c joinkeeper --tail=-1 | grep {{ $labels.reason }}`."
           findings: "{{ range $i, $finding := printf \"max by (reason) (joinkeeper_finding{job='joinkeeper', cluster=%q}) == 1\" $labels.cluster | query | sortByLabel \"reason\" }}{{ if $i }}, {{ end }}{{ $finding.Labels.reason }}{{ end }}"
-          runbook_url: "docs/runbook.md#joinkeeperjoinsfailing"
       - alert: JoinkeeperPodsWaiting
         expr: >-
           joinkeeper:lasting_finding{reason=~"NodePoolAtLimit|PodsUnschedulable"} unless on (cluster, job) joinkeeper:outage
@@ -118,7 +115,6 @@ groups:
           summary: "{{ or $labels.cluster $externalLabels.cluster \"This cluster\" }}: Pods have waited for a node for 15 minutes ({{ $labels.reason }})."
           description: "Their NodePool is at its limit, or Karpenter has no node that fits them. For the cause and its fix, run `kubectl -n kube-system get events --field-selector source=joinkeeper,reason={{ $labels.reason }}`. If that Event has expired, run `kubectl -n kube-system logs -l 'app.kubernetes.io/name=joinkeeper' -c joinkeeper --tail=-1 | grep {{ $labels.reason }}`."
           findings: "{{ range $i, $finding := printf \"max by (reason) (joinkeeper_finding{job='joinkeeper', cluster=%q}) == 1\" $labels.cluster | query | sortByLabel \"reason\" }}{{ if $i }}, {{ end }}{{ $finding.Labels.reason }}{{ end }}"
-          runbook_url: "docs/runbook.md#joinkeeperpodswaiting"
       - alert: JoinkeeperTokenExpiring
         expr: >-
           max by (cluster, job, reason) (joinkeeper_finding{job="joinkeeper", reason="TokenExpiring"}) == 1 unless on (cluster, job) ((min by (cluster, job) (joinkeeper_token_expiration_timestamp_seconds{job="joinkeeper"}) or max by (cluster, job) (last_over_time(joinkeeper_token_expiration_timestamp_seconds{job="joinkeeper"}[7d])) and on (cluster, job) (joinkeeper:silent or joinkeeper_finding{job="joinkeeper", reason=~"CsrForbidden|TokenRejected|NoUsableToken"} == 1)) - time() < 12 * 3600 or joinkeeper:outage{reason=~"CsrForbidden|TokenRejected|NoUsableToken"})
@@ -129,7 +125,6 @@ groups:
           summary: "{{ or $labels.cluster $externalLabels.cluster \"This cluster\" }}: Karpenter's bootstrap token is overdue for rotation."
           description: "Once it expires, no new node can join. For the cause and its fix, run `kubectl -n kube-system get events --field-selector source=joinkeeper,reason={{ $labels.reason }}`. If that Event has expired, run `kubectl -n kube-system logs -l 'app.kubernetes.io/name=joinkeeper' -c joinkeeper --tail=-1 | grep {{ $labels.reason }}`."
           findings: "{{ range $i, $finding := printf \"max by (reason) (joinkeeper_finding{job='joinkeeper', cluster=%q}) == 1\" $labels.cluster | query | sortByLabel \"reason\" }}{{ if $i }}, {{ end }}{{ $finding.Labels.reason }}{{ end }}"
-          runbook_url: "docs/runbook.md#joinkeepertokenexpiring"
       - alert: JoinkeeperTokenExpiring
         expr: >-
           joinkeeper:lasting_finding{reason="TokenExpiring"} and on (cluster, job) (min by (cluster, job) (joinkeeper_token_expiration_timestamp_seconds{job="joinkeeper"}) or max by (cluster, job) (last_over_time(joinkeeper_token_expiration_timestamp_seconds{job="joinkeeper"}[7d])) and on (cluster, job) (joinkeeper:silent or joinkeeper_finding{job="joinkeeper", reason=~"CsrForbidden|TokenRejected|NoUsableToken"} == 1)) - time() < 12 * 3600 unless on (cluster, job) joinkeeper:outage{reason=~"CsrForbidden|TokenRejected|NoUsableToken"}
@@ -139,7 +134,6 @@ groups:
           summary: "{{ or $labels.cluster $externalLabels.cluster \"This cluster\" }}: Karpenter's bootstrap token expires within 12 hours, and is overdue for rotation."
           description: "Once it expires, no new node can join. For the cause and its fix, run `kubectl -n kube-system logs -l 'app.kubernetes.io/name=joinkeeper' -c joinkeeper --tail=-1 | grep {{ $labels.reason }}`."
           findings: "{{ range $i, $finding := printf \"max by (reason) (joinkeeper_finding{job='joinkeeper', cluster=%q}) == 1\" $labels.cluster | query | sortByLabel \"reason\" }}{{ if $i }}, {{ end }}{{ $finding.Labels.reason }}{{ end }}"
-          runbook_url: "docs/runbook.md#joinkeepertokenexpiring"
       - alert: JoinkeeperTokenDrift
         expr: >-
           max by (cluster, job) (joinkeeper_token_drift{job="joinkeeper"}) == 1 unless on (cluster, job) joinkeeper:outage{reason=~"CsrForbidden|TokenRejected|NoUsableToken"}
@@ -150,7 +144,6 @@ groups:
           summary: "{{ or $labels.cluster $externalLabels.cluster \"This cluster\" }}: Karpenter holds a bootstrap token that is dead, unknown, or due for its restart."
           description: "New VMs get that token, because Karpenter does not read the Secret or its restart is blocked. For the cause and its fix, run `kubectl -n kube-system logs -l 'app.kubernetes.io/name=joinkeeper' -c joinkeeper --tail=20`."
           findings: "{{ range $i, $finding := printf \"max by (reason) (joinkeeper_finding{job='joinkeeper', cluster=%q}) == 1\" $labels.cluster | query | sortByLabel \"reason\" }}{{ if $i }}, {{ end }}{{ $finding.Labels.reason }}{{ end }}"
-          runbook_url: "docs/runbook.md#joinkeepertokendrift"
       - alert: JoinkeeperUnexpectedJoin
         expr: >-
           max by (cluster, job, reason) (max_over_time(joinkeeper_finding{job="joinkeeper", reason="UnexpectedJoin"}[5m])) == 1
@@ -160,7 +153,6 @@ groups:
           summary: "{{ or $labels.cluster $externalLabels.cluster \"This cluster\" }}: Karpenter's bootstrap token was used for a node that Karpenter did not launch."
           description: "The token may be stolen, and whoever has it can add nodes to the cluster. For the cause and its fix, run `kubectl -n kube-system get events --field-selector source=joinkeeper,reason={{ $labels.reason }}`. If that Event has expired, run `kubectl -n kube-system logs -l 'app.kubernetes.io/name=joinkeeper' -c joinkeeper --tail=-1 | grep {{ $labels.reason }}`."
           findings: "{{ range $i, $finding := printf \"max by (reason) (joinkeeper_finding{job='joinkeeper', cluster=%q}) == 1\" $labels.cluster | query | sortByLabel \"reason\" }}{{ if $i }}, {{ end }}{{ $finding.Labels.reason }}{{ end }}"
-          runbook_url: "docs/runbook.md#joinkeeperunexpectedjoin"
       - alert: JoinkeeperCannotRepair
         expr: >-
           max by (cluster, job, reason) (max_over_time(joinkeeper_finding{job="joinkeeper", reason=~"RestartBlocked|KarpenterNotFound|NotWired|SecretContested|Paused"}[5m])) == 1 unless on (cluster, job) joinkeeper:outage{reason=~"CsrForbidden|TokenRejected|NoUsableToken"}
@@ -171,7 +163,6 @@ groups:
           summary: "{{ or $labels.cluster $externalLabels.cluster \"This cluster\" }}: joinkeeper cannot give Karpenter a new bootstrap token ({{ $labels.reason }})."
           description: "When Karpenter's token stops working, no new node can join until someone steps in. For the cause and its fix, run `kubectl -n kube-system logs -l 'app.kubernetes.io/name=joinkeeper' -c joinkeeper --tail=-1 | grep {{ $labels.reason }}`."
           findings: "{{ range $i, $finding := printf \"max by (reason) (joinkeeper_finding{job='joinkeeper', cluster=%q}) == 1\" $labels.cluster | query | sortByLabel \"reason\" }}{{ if $i }}, {{ end }}{{ $finding.Labels.reason }}{{ end }}"
-          runbook_url: "docs/runbook.md#joinkeepercannotrepair"
       - alert: JoinkeeperNotConfined
         expr: >-
           max by (cluster, job, reason) (max_over_time(joinkeeper_finding{job="joinkeeper", reason="PolicyNotEnforced"}[5m])) == 1
@@ -182,7 +173,6 @@ groups:
           summary: "{{ or $labels.cluster $externalLabels.cluster \"This cluster\" }}: joinkeeper's admission policy does not confine its account."
           description: "Whoever takes over its pod could write any Secret in kube-system. For the cause and its fix, run `kubectl -n kube-system get events --field-selector source=joinkeeper,reason={{ $labels.reason }}`. If that Event has expired, run `kubectl -n kube-system logs -l 'app.kubernetes.io/name=joinkeeper' -c joinkeeper --tail=-1 | grep {{ $labels.reason }}`."
           findings: "{{ range $i, $finding := printf \"max by (reason) (joinkeeper_finding{job='joinkeeper', cluster=%q}) == 1\" $labels.cluster | query | sortByLabel \"reason\" }}{{ if $i }}, {{ end }}{{ $finding.Labels.reason }}{{ end }}"
-          runbook_url: "docs/runbook.md#joinkeepernotconfined"
       - alert: JoinkeeperDown
         expr: >-
           joinkeeper:silent unless (max_over_time(joinkeeper:silent[1h] offset 1d) unless on (cluster, job) time() - max_over_time(joinkeeper_last_success_timestamp_seconds{job="joinkeeper"}[1d]) < 24 * 3600)
@@ -193,7 +183,6 @@ groups:
           summary: "{{ or $labels.cluster $externalLabels.cluster \"This cluster\" }}: joinkeeper gives no metrics, or cannot read the cluster."
           description: "Nothing checks whether new nodes can join, and nothing would repair a dead token. Any other alert for this cluster shows the last state that it saw. Run `kubectl -n kube-system get pods -l 'app.kubernetes.io/name=joinkeeper'`, then `kubectl -n kube-system logs -l 'app.kubernetes.io/name=joinkeeper' -c joinkeeper --tail=20`."
           findings: "{{ range $i, $finding := printf \"max by (reason) (joinkeeper_finding{job='joinkeeper', cluster=%q}) == 1\" $labels.cluster | query | sortByLabel \"reason\" }}{{ if $i }}, {{ end }}{{ $finding.Labels.reason }}{{ end }}"
-          runbook_url: "docs/runbook.md#joinkeeperdown"
       - alert: JoinkeeperDown
         expr: >-
           joinkeeper:silent and (max_over_time(joinkeeper:silent[1h] offset 1d) unless on (cluster, job) time() - max_over_time(joinkeeper_last_success_timestamp_seconds{job="joinkeeper"}[1d]) < 24 * 3600)
@@ -203,4 +192,3 @@ groups:
           summary: "{{ or $labels.cluster $externalLabels.cluster \"This cluster\" }}: For a day, joinkeeper has given no metrics, or could not read the cluster."
           description: "Nothing checks whether new nodes can join, and nothing would repair a dead token. Any other alert for this cluster shows the last state that it saw. Run `kubectl -n kube-system get pods -l 'app.kubernetes.io/name=joinkeeper'`, then `kubectl -n kube-system logs -l 'app.kubernetes.io/name=joinkeeper' -c joinkeeper --tail=20`."
           findings: "{{ range $i, $finding := printf \"max by (reason) (joinkeeper_finding{job='joinkeeper', cluster=%q}) == 1\" $labels.cluster | query | sortByLabel \"reason\" }}{{ if $i }}, {{ end }}{{ $finding.Labels.reason }}{{ end }}"
-          runbook_url: "docs/runbook.md#joinkeeperdown"

@@ -1,5 +1,5 @@
 # Values for Karpenter's own chart. They add joinkeeper to its pod; set the image below first.
-# Grant the rights with joinkeeper's chart and `--set mode=sidecar`, using the same source and restart.
+# Grant the rights with joinkeeper's chart and `--set mode=sidecar`, using the same source, restart and token ages.
 controller:
   sidecarContainer:
     # A plain container: as an init container it would evict its own pod for ever.

@@ -5,6 +5,7 @@ mod policy;
 mod real_kubelet;
 mod rights;
 mod token_shape;
+mod uninstall;
 mod values;
 mod wiring;
 

@@ -93,10 +93,6 @@ fn every_metric_is_listed_and_every_reason_and_alert_has_its_runbook_section() {
         all(r"(?m)^### (Joinkeeper\w+)", &runbook),
         all(r"alert: (\w+)", &rules)
     );
-    assert_eq!(
-        all(r"runbook.md#(\w+)", &rules),
-        all(r"alert: (\w+)", &rules.to_lowercase())
-    );
 }
 
 #[test]

@@ -130,5 +130,8 @@ groups:
           summary: {{ printf "%s: %s" .cluster .summary | quote }}
           description: {{ printf "%s %s" .effect .step | quote }}
           findings: {{ quote .findings }}
+          {{- /* `helm upgrade --reuse-values` keeps that path, which was once the default. */}}
+          {{- if and .runbook (ne .runbook "docs/runbook.md") }}
           runbook_url: {{ printf "%s#%s" .runbook (lower .name) | quote }}
+          {{- end }}
 {{- end }}

@@ -1,5 +1,7 @@
+{{/* A template's context may have a `part`, such as uninstall, whose objects get names and labels of their own. */}}
 {{- define "joinkeeper.name" -}}
-{{- if contains "joinkeeper" .Release.Name }}{{ .Release.Name }}{{ else }}{{ .Release.Name }}-joinkeeper{{ end -}}
+{{- $name := ternary .Release.Name (printf "%s-joinkeeper" .Release.Name) (contains "joinkeeper" .Release.Name) }}
+{{- if .part }}{{ trunc 53 $name }}-{{ .part }}{{ else }}{{ $name }}{{ end -}}
 {{- end }}
 
 {{/* For objects outside the release's namespace, so that two installs do not collide. */}}
@@ -8,7 +10,7 @@
 {{- end }}
 
 {{- define "joinkeeper.selector" -}}
-app.kubernetes.io/name: joinkeeper
+app.kubernetes.io/name: joinkeeper{{ with .part }}-{{ . }}{{ end }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
@@ -47,6 +49,12 @@ namespace: {{ .Release.Namespace | quote }}
 {{- if and .Values.admissionPolicy.enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end -}}
 {{- end }}
 
+{{/* Whether there is a token to hand back, and an image to do it with. A sidecar's image is not in these values unless it is set. */}}
+{{- define "joinkeeper.handsBack" -}}
+{{- $hasImage := or (eq .Values.mode "deployment") (ne .Values.image.repository "joinkeeper") }}
+{{- if and $hasImage (ne .Values.source "aks") (not .Values.dryRun) }}true{{ end -}}
+{{- end }}
+
 {{/* A duration such as 1h30m, in seconds. */}}
 {{- define "joinkeeper.seconds" -}}
 {{- $units := dict "ms" 1 "s" 1000 "m" 60000 "h" 3600000 "d" 86400000 "w" 604800000 }}
@@ -57,11 +65,11 @@ namespace: {{ .Release.Namespace | quote }}
 {{- div $total 1000 }}
 {{- end }}
 
-{{/* In seconds. A sidecar's flags are not the chart's, so it has no default. */}}
+{{/* In seconds. */}}
 {{- define "joinkeeper.maxTokenAge" -}}
 {{- if .Values.maxTokenAge }}
 {{- include "joinkeeper.seconds" .Values.maxTokenAge }}
-{{- else if eq .Values.mode "deployment" }}
+{{- else }}
 {{- mul 3 (include "joinkeeper.seconds" .Values.tokenTtl) }}
 {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- define "joinkeeper.networkPolicy" }}
 {{- if (.Values.networkPolicy).enabled }}
 {{- if eq .Values.mode "sidecar" }}
 {{- fail "networkPolicy.enabled needs mode: deployment, since a sidecar shares Karpenter's network" }}
@@ -9,6 +10,7 @@
 {{- if and .Values.azure.clusterId (eq .Values.azure.credential "managed-identity") }}
 {{- $egress = append $egress (fromYaml "{to: [{ipBlock: {cidr: 169.254.169.254/32}}], ports: [{port: 80, protocol: TCP}]}") }}
 {{- end }}
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -26,3 +28,6 @@ spec:
   egress:
     {{- toYaml $egress | nindent 4 }}
 {{- end }}
+{{- end }}
+
+{{- include "joinkeeper.networkPolicy" . }}

@@ -22,8 +22,9 @@ works out each byte from the two sextets that hold it. Bytes that no token or da
 {{- toJson $labels }}
 {{- end }}
 
+{{- define "joinkeeper.policy" }}
 {{- $maxAge := include "joinkeeper.maxTokenAge" . }}
-{{- if and $maxAge (lt (atoi $maxAge) (include "joinkeeper.seconds" .Values.tokenTtl | atoi)) }}
+{{- if lt (atoi $maxAge) (include "joinkeeper.seconds" .Values.tokenTtl | atoi) }}
 {{- fail "maxTokenAge must be at least tokenTtl" }}
 {{- end }}
 {{- if include "joinkeeper.hasPolicy" . }}
@@ -32,6 +33,7 @@ works out each byte from the two sextets that hold it. Bytes that no token or da
 {{- $target := printf "%s/%s" $karpenter.namespace .Values.secret.name }}
 {{- $key := .Values.secret.key }}
 {{- $sidecar := eq .Values.mode "sidecar" }}
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -83,13 +85,11 @@ spec:
       expression: >-
         variables.data.filter(key, !(key in variables.oldData) || variables.data[key] != variables.oldData[key])
         + variables.oldData.filter(key, !(key in variables.data))
-    {{- if $maxAge }}
     {{- range $name, $data := dict "expiry" "data" "oldExpiry" "oldData" }}
     - name: {{ $name }}
       expression: >-
         timestamp({{ include "joinkeeper.decode" (printf "variables.%s['expiration']" $data) | indent 8 | trim }}
         .substring(0, 19) + 'Z')
-    {{- end }}
     {{- end }}
   validations:
     - expression: "!variables.isSecret || variables.isTarget || variables.isOwnToken{{ if $sidecar }} || variables.isCertificate{{ end }}"
@@ -125,7 +125,6 @@ spec:
       message: joinkeeper's tokens are for authentication only
     - expression: "!variables.writesToken || size(variables.data[?'expiration'].orValue('')) > 0"
       message: joinkeeper's tokens must expire
-    {{- if $maxAge }}
     # 28 letters leave no room for an offset. The minute allows for clocks that differ. An expiry may always
     # be brought forward, so that a token made under a longer setting can be retired.
     - expression: >-
@@ -135,7 +134,6 @@ spec:
         || request.operation == 'UPDATE'
         && (size(variables.oldData[?'expiration'].orValue('')) == 0 || variables.expiry <= variables.oldExpiry))
       message: joinkeeper's tokens must expire within {{ .Values.maxTokenAge | default (printf "three times %s" .Values.tokenTtl) }} of their creation (the chart's maxTokenAge)
-    {{- end }}
     - expression: >-
         !variables.writesToken || variables.data[?'auth-extra-groups'].orValue('') == (request.operation == 'UPDATE'
         ? variables.oldData[?'auth-extra-groups'].orValue('') : '{{ join "," .Values.tokenGroups | b64enc }}')
@@ -166,3 +164,6 @@ spec:
   policyName: {{ include "joinkeeper.uniqueName" . }}
   validationActions: [Deny]
 {{- end }}
+{{- end }}
+
+{{- include "joinkeeper.policy" . }}

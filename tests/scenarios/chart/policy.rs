@@ -353,8 +353,9 @@ fn the_sidecar_s_policy_lets_karpenter_do_its_own_work() {
         "mode=sidecar",
     ]));
     let karpenter = world.api.with_token(&confined(&world, "karpenter-sa"));
-    // The chart does not know a sidecar's --token-ttl.
-    karpenter.create(SECRETS, &own_token(&json!({"expiration": in_days(365)})));
+    let lasting = |days| own_token(&json!({"expiration": in_days(days)}));
+    refused(&karpenter, "POST", SECRETS, &lasting(91), "maxTokenAge");
+    karpenter.create(SECRETS, &lasting(89));
     let target =
         |data| json!({"metadata": {"name": "karpenter-bootstrap-token"}, "stringData": data});
     let text = target(json!({"token": "text"}));

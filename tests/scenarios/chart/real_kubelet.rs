@@ -5,13 +5,28 @@ use harness::aks::{SECRETS, next_second};
 use harness::api::text;
 use harness::cluster::Cluster;
 use harness::karpenter::{CLAIMS, Karpenter, SECRET};
-use harness::node::with_real_node_and_image;
+use harness::node::{RealNode, with_real_node_and_image};
 use harness::process::{Outcome, output};
 use harness::{eventually, project, tools, until};
 use serde_json::{Value, json};
 
+/// A plain uninstall, which must succeed and leave none of the chart's objects.
+fn uninstall(node: &RealNode) -> Outcome {
+    let outcome = helm(node, "uninstall joinkeeper");
+    let kinds =
+        "pods,jobs,serviceaccounts,configmaps,roles,rolebindings,clusterroles,clusterrolebindings";
+    let policies = ",validatingadmissionpolicies,validatingadmissionpolicybindings";
+    let has_policies = !tools::kubernetes_version().starts_with("1.29.");
+    let kinds = format!("{kinds}{}", if has_policies { policies } else { "" });
+    until("nothing is left", || {
+        let get = ["get", &kinds, "--all-namespaces", "--output=name"];
+        !output(node.cluster.tool("kubectl").args(get)).contains("joinkeeper")
+    });
+    outcome
+}
+
 #[test]
-fn installed_by_helm_it_repairs_a_revoked_token_and_leaves_a_working_one_when_it_goes() {
+fn installed_by_helm_it_repairs_a_revoked_token_and_hands_back_aks_s_when_it_goes() {
     with_real_node_and_image(|node| {
         let cluster = &node.cluster;
         let aks = cluster.add_token();
@@ -38,6 +53,9 @@ fn installed_by_helm_it_repairs_a_revoked_token_and_leaves_a_working_one_when_it
         cluster
             .api
             .create("/api/v1/namespaces/karpenter/pods?dryRun=All", &pod);
+
+        helm(node, "install joinkeeper deploy/chart --wait");
+        uninstall(node).says("KarpenterNotFound");
 
         helm(node, "install joinkeeper deploy/chart --wait")
             .says("exec deploy/joinkeeper -- joinkeeper status");
@@ -67,17 +85,10 @@ fn installed_by_helm_it_repairs_a_revoked_token_and_leaves_a_working_one_when_it
             "upgrade joinkeeper deploy/chart --wait --set tokenTtl=7d",
         );
         assert!(node.held() == Some(second.clone()) && node.kubelet_joins(&second));
-        helm(node, "uninstall joinkeeper --wait");
-        until("its pods are gone", || {
-            cluster.api.list("/api/v1/pods").len() == 1
-        });
-        Outcome::of(&mut joinkeeper(node, &["status"]), "")
-            .exits(0)
-            .says("NoOperator");
-        assert!(node.held() == Some(second.clone()) && node.kubelet_joins(&second));
-        output(&mut joinkeeper(node, &["sync", "--source", "aks"]));
+        uninstall(node).says("Karpenter has it");
         assert!(holds_other_than(node, &second) == aks && node.kubelet_joins(&aks));
         assert!(!cluster.is_retired(&second), "VMs still carry it");
+        assert!(cluster.expiry(&second).is_some());
         cluster.api.delete(CLAIMS);
         output(&mut joinkeeper(node, &["sync", "--source", "aks"]));
         assert!(cluster.is_retired(&second));
@@ -92,7 +103,12 @@ fn as_a_sidecar_it_repairs_a_revoked_token_with_one_restart_and_no_loop() {
             "/api/v1/namespaces/kube-system/serviceaccounts",
             &json!({"metadata": {"name": "karpenter-sa"}}),
         );
-        helm(node, "install joinkeeper deploy/chart --set mode=sidecar");
+        // The image's full name, since the chart takes its default for no image.
+        let values = "mode=sidecar,image.repository=library/joinkeeper";
+        helm(
+            node,
+            &format!("install joinkeeper deploy/chart --set {values}"),
+        );
         let sidecar = output(
             tools::command("yq")
                 .args(["-ojson", ".controller.sidecarContainer[0]"])
@@ -136,10 +152,15 @@ fn as_a_sidecar_it_repairs_a_revoked_token_with_one_restart_and_no_loop() {
             at_rest().filter(|token| *token != first)
         });
         assert!(node.kubelet_joins(&second));
-        assert_eq!((pods_made(), node.held()), (2, Some(second)));
+        assert_eq!((pods_made(), node.held()), (2, Some(second.clone())));
         Outcome::of(&mut joinkeeper(node, &["status"]), "")
             .exits(0)
             .says("Nothing to do");
+
+        // The sidecar still runs, but has lost the right to undo this.
+        let aks = cluster.add_token();
+        uninstall(node);
+        assert_eq!(holds_other_than(node, &second), aks);
     });
 }
 

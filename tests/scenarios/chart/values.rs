@@ -266,6 +266,18 @@ fn the_longest_token_age_is_passed_only_when_it_is_set() {
 }
 
 #[test]
+fn a_sidecar_s_tokens_have_the_same_longest_age() {
+    let age = |values| {
+        let policy = rendered("ValidatingAdmissionPolicy", values);
+        let rules = policy["spec"]["validations"].as_array().unwrap();
+        let is_age = |rule: &&Value| rule["message"].to_string().contains("maxTokenAge");
+        rules.iter().find(is_age).unwrap()["expression"].to_string()
+    };
+    assert!(age("mode=sidecar").contains("duration('7776000s')"));
+    assert_eq!(age("mode=sidecar"), age("mode=deployment"));
+}
+
+#[test]
 fn the_pod_asks_for_the_api_server_s_name_unless_told_otherwise() {
     let name = "kubernetes.azure.com/set-kube-service-host-fqdn";
     let annotations = |values| {

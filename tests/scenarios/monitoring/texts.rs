@@ -134,6 +134,20 @@ fn every_alert_s_commands_work_with_the_role_view() {
 }
 
 #[test]
+fn an_alert_links_to_its_section_of_the_runbook_only_once_that_has_an_address() {
+    for unset in ["replicas=1", "monitoring.runbookUrl=docs/runbook.md"] {
+        assert!(!rules(unset).to_string().contains("runbook_url"));
+    }
+    for alert in alerts(&rules("monitoring.runbookUrl=https://example.com/runbook")) {
+        let section = text(&alert["alert"]).to_lowercase();
+        assert_eq!(
+            alert["annotations"]["runbook_url"],
+            format!("https://example.com/runbook#{section}")
+        );
+    }
+}
+
+#[test]
 fn the_commands_follow_the_install() {
     let rules = rules("mode=sidecar,karpenter.namespace=karpenter");
     let page = text(&alerts(&rules).next().unwrap()["annotations"]["description"]);
