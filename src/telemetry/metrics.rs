@@ -1,7 +1,9 @@
 //! The Prometheus metrics. Every label comes from a small fixed set, or is a `NodePool`'s name.
 
+use std::alloc::System;
 use std::collections::BTreeSet;
 
+use cap::Cap;
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
 use strum::VariantArray;
@@ -12,9 +14,14 @@ use crate::keep::Verdict;
 use crate::model::time::Time;
 use crate::model::{ClusterEvent, EventKind, Trigger};
 
+/// The system's allocator, with a count and no limit. Resident memory follows the peak, and so cannot show a small leak.
+#[global_allocator]
+static HEAP: Cap<System> = Cap::new(System, usize::MAX);
+
 /// Their names and labels are a public interface, which `docs/monitoring.md` lists.
 pub struct Metrics {
     registry: Registry,
+    heap: IntGauge,
     drift: IntGauge,
     valid: IntGaugeVec,
     expiration: IntGaugeVec,
@@ -63,6 +70,7 @@ impl Metrics {
         let build_info = gauges("build_info", "Always 1.", &["version"]);
         set(&build_info, &[env!("CARGO_PKG_VERSION")], 1);
         let metrics = Self {
+            heap: gauge("heap_bytes", "Bytes that are allocated and not yet freed."),
             drift: gauge(
                 "token_drift",
                 "1 while Karpenter holds a token that is dead, unknown or due for its restart.",
@@ -142,6 +150,8 @@ impl Metrics {
     }
 
     pub fn text(&self) -> String {
+        let allocated = i64::try_from(HEAP.allocated());
+        self.heap.set(allocated.unwrap_or(i64::MAX));
         let text = TextEncoder::new().encode_to_string(&self.registry.gather());
         text.unwrap_or_default()
     }
