@@ -27,6 +27,7 @@ mod pending_pods;
 mod promises;
 mod real_node;
 mod restarts;
+mod safe_repairs;
 mod sources;
 mod stored_data;
 mod token_life;

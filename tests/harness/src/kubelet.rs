@@ -1,5 +1,6 @@
 //! A stand-in for the scheduler and the kubelet. A pod reads its token once, as it starts, like Karpenter.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::time::Duration;
@@ -30,6 +31,10 @@ pub struct State {
     pub lives: Vec<Life>,
     /// Pods that start from now on stay unready.
     pub unready: bool,
+    /// Pods have their token read, and do not start yet.
+    pub slow_to_start: bool,
+    /// The token that was read for each of those, by its name.
+    starting: BTreeMap<String, String>,
     /// Pods that are told to stop keep running.
     pub slow_to_stop: bool,
     /// Pods do not start from now on, and wait for this reason, such as `ImagePullBackOff`.
@@ -108,6 +113,10 @@ impl Kubelet {
             &format!("{path}/status"),
             &json!({"status": {"containerStatuses": running}}),
         );
+    }
+
+    pub fn is_starting_a_pod(&self) -> bool {
+        !self.state.lock().unwrap().starting.is_empty()
     }
 
     pub fn lives(&self) -> Vec<Life> {
@@ -223,10 +232,15 @@ fn tend(api: &Api, state: &mut State) -> bool {
                 );
                 continue;
             }
-            let Some(token) = read_token(api, &namespace, &pod["spec"]["containers"][0]) else {
+            let read = || read_token(api, &namespace, &pod["spec"]["containers"][0]);
+            let Some(token) = state.starting.remove(&name).or_else(read) else {
                 settled = false;
                 continue;
             };
+            if state.slow_to_start {
+                state.starting.insert(name, token);
+                continue;
+            }
             let running =
                 container_status(0, &json!({"running": {"startedAt": stamp(Utc::now())}}));
             status["containerStatuses"] = running;
