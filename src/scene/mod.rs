@@ -15,9 +15,9 @@ use crate::keep::{Assessment, Memory, Plan};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Span, Time};
 use crate::model::{
     Approval, Background, Candidates, Claim, ClaimPhase, Deployment, EventKind, Failure,
-    FailureKind, KarpenterSpec, Mode, NodeClass, Origin, Owner, Pod, PodToken, Pool, ProofAnswer,
-    Publication, Readiness, Settings, SharedSettings, Snapshot, Source, StalePods, StoredState,
-    Target, Token, TokenSecret, TokenValue, Trigger, Wiring, Write,
+    FailureKind, Holders, KarpenterSpec, Mode, NodeClass, Origin, Owner, Pod, PodToken, Pool,
+    ProofAnswer, Publication, Readiness, Settings, SharedSettings, Snapshot, Source, StalePods,
+    StoredState, Target, Token, TokenSecret, TokenValue, Trigger, Wiring, Write,
 };
 
 pub const START: Time = Time::from_timestamp(1_800_000_000, 0).unwrap();
@@ -262,6 +262,21 @@ impl Scene {
             ..PodToken::default()
         };
         holders.pods.insert(uid.to_owned(), start);
+    }
+
+    /// What is stored of the pod's running container.
+    pub fn holder(&mut self, uid: &str) -> &mut Candidates {
+        &mut self.target().state.holders.pods.get_mut(uid).unwrap().read
+    }
+
+    /// Only the record then tells what a pod holds.
+    pub fn forget_holders(&mut self) {
+        self.target().state.holders = Holders::default();
+    }
+
+    pub fn renew(&mut self, id: &str) {
+        self.origin(id).renewed = true;
+        self.add(id).expires = Some(self.now + DAY * 30);
     }
 
     pub fn with_source(mut self, source: Source) -> Self {

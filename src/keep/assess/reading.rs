@@ -125,3 +125,6 @@ fn doubted_again(facts: &Assessment, pod: &Pod, known: &PodToken) -> Holding {
     let values = tokens.map(|change| TokenValue::Token(change.token.clone()));
     holding.or(values.filter(|value| !facts.verdict(value).is_dead()))
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,7 +1,7 @@
 //! The end of an own token. No other token is ever changed.
 //!
-//! While a pod or a VM may hold it, it is renewed at half its life. Once nothing can, it is retired: its expiry is brought forward
-//! to the end of `--overlap`, so that the cluster ends it even if joinkeeper is gone by then.
+//! While a pod or a VM may hold it, it is renewed at half its life. Once nothing can, it is retired: its expiry is
+//! brought forward to the end of `--overlap`, so that the cluster ends it even if joinkeeper is gone by then.
 //! Only expiry and `rotate --revoke` lead to a delete.
 
 use chrono::SubsecRound;
@@ -62,7 +62,8 @@ fn renew_at(facts: &Assessment, secret: &TokenSecret) -> Option<Time> {
         return is_named.then_some(secret.created);
     }
     let halfway = after(secret.expires?, -secret.life(shared)? / 2);
-    (shared.renews() && is_held(facts, secret)).then_some(halfway)
+    let at = halfway.min(secret.expiring_from(shared)?);
+    (shared.renews() && is_held(facts, secret)).then_some(at)
 }
 
 fn renewal(facts: &Assessment, secret: &TokenSecret) -> Option<Write> {

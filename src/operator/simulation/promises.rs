@@ -261,11 +261,20 @@ pub fn at_the_end(model: &Model) {
     );
 }
 
-/// An older own token that works and has time left.
+/// An older own token that works and has time left, or a lasting one in a pod that may as well have the published one.
 fn may_stay(pod: &Pod, held: &TokenValue, model: &Model) -> bool {
     let secret = held.id().and_then(|id| model.tokens.get(id));
+    let stored = model
+        .target
+        .as_ref()
+        .and_then(|it| it.state.holders.of(pod));
+    let published = model.published().and_then(TokenValue::fingerprint);
+    let is_in_doubt = stored
+        .zip(published)
+        .is_some_and(|(stored, token)| stored.read.tokens.contains(token));
+    let lasts = |secret: &TokenSecret| model.works(held) && secret.expires.is_none();
     let is_young = |secret: &TokenSecret| {
         secret.is_live_own(model.now) && model.now < secret.created + MAX_AGE - DAY * 14
     };
-    pod.is_serving() && secret.is_some_and(is_young)
+    pod.is_serving() && secret.is_some_and(|it| is_young(it) || (is_in_doubt && lasts(it)))
 }

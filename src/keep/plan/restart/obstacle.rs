@@ -59,7 +59,9 @@ fn by_peers(facts: &Assessment, pod: &Pod) -> Option<Obstacle> {
     };
     let peers = || facts.staying_pods().filter(|other| other.uid != pod.uid);
     // The first replacement is the canary. Two stale pods that are both unready do not wait for each other.
-    if let Some(peer) = peers().find(|peer| !peer.ready && (pod.ready || !peer.stale)) {
+    // One whose start is not reported yet may be ready.
+    let may_be_ready = pod.ready || pod.is_starting();
+    if let Some(peer) = peers().find(|peer| !peer.ready && (may_be_ready || !peer.stale)) {
         return Some(Obstacle::UnreadyPeer(peer.name.clone()));
     }
     let wanted: usize = deployments

@@ -20,7 +20,7 @@ fn at_rest_nothing_is_planned_until_midway() {
     scene.now += DAY * 15 - SECOND;
     assert_eq!(scene.writes(), "");
     scene.now += SECOND;
-    assert_eq!(scene.writes(), "mint scheduled");
+    assert_eq!(scene.writes(), "mint scheduled, renew zzaaaa");
     assert!(
         matches!(scene.planned()[0], Write::Mint { expires, .. } if expires == START + DAY * 45)
     );
@@ -33,7 +33,7 @@ fn a_sound_own_token_is_kept_beside_the_cluster_s_and_a_retired_one_is_not() {
     scene.answer_for("zzaaaa", &WORKS, HOUR);
     assert_eq!(scene.writes(), "");
     scene.origin("zzaaaa").retired = true;
-    assert_eq!(scene.writes(), "mint scheduled");
+    assert_eq!(scene.writes(), "mint scheduled, renew zzaaaa");
 }
 
 #[test]
@@ -70,6 +70,7 @@ fn a_new_token_that_fails_proof_is_kept_and_auto_falls_back_once_that_has_lasted
     let mut scene = Scene::holding("zzaaaa");
     scene.add("aaaaaa");
     scene.now += DAY * 15;
+    scene.renew("zzaaaa");
     scene.origin("zzbbbb").replaces = Some("zzaaaa".into());
     scene.answer_for("zzbbbb", &ProofAnswer::Unauthenticated, SECOND);
     assert_eq!(
@@ -210,6 +211,7 @@ fn an_overruled_copy_rotates_an_own_token_unless_its_source_is_aks() {
             scene.memory.source_recorded,
             scene.now,
         ) = (source, true, START + DAY * 15);
+        scene.renew("zzaaaa");
         assert_eq!(scene.writes(), expected, "{source:?}");
     }
 }

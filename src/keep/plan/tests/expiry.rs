@@ -169,10 +169,10 @@ fn nothing_is_revoked_until_the_new_token_is_proven() {
 }
 
 #[test]
-fn a_token_that_is_still_held_is_renewed_in_its_last_week_up_to_the_limit() {
+fn a_token_that_is_still_held_is_renewed_at_half_its_life_up_to_the_limit() {
     let mut scene = Scene::rotated("zzaaaa", "bbbbbb").with_source(Source::Aks);
     scene.settings.shared.restart = RestartMode::Never;
-    for (day, until) in [(23, 53), (46, 76), (69, 90)] {
+    for (day, until) in [(15, 45), (30, 60), (45, 75), (60, 90)] {
         scene.now = START + DAY * day - SECOND;
         assert_eq!(
             (scene.writes(), scene.plan().wake),
@@ -197,7 +197,10 @@ fn a_token_that_is_still_held_is_renewed_in_its_last_week_up_to_the_limit() {
 #[test]
 fn a_token_that_is_done_with_is_never_renewed() {
     let cases: [(&str, Change); 4] = [
-        ("retired", |scene| scene.origin("zzaaaa").retired = true),
+        ("retired, and held by no pod", |scene| {
+            scene.origin("zzaaaa").retired = true;
+            *scene.pods() = vec![pod("fresh", START)];
+        }),
         ("expired", |scene| {
             scene.add("zzaaaa").expires = Some(scene.now)
         }),
@@ -218,15 +221,12 @@ fn a_token_that_is_done_with_is_never_renewed() {
 }
 
 #[test]
-fn a_token_that_the_record_does_not_know_is_retired_only_if_no_pod_can_hold_it() {
-    for (name, pod_created, expected) in [
-        ("the pod is older than the token", START, "retire zzlate"),
-        ("the pod is as new as the token", START + MINUTE, "seal"),
-    ] {
+fn a_token_that_the_record_does_not_know_is_not_retired_on_the_word_of_a_node_s_clock() {
+    for started in [START, START + MINUTE] {
         let mut scene = Scene::holding("zzaaaa");
         scene.now += MINUTE;
         scene.origin("zzlate").replaces = Some("zzgone".into());
-        *scene.pods() = vec![pod("a", pod_created)];
-        assert_eq!(scene.writes(), expected, "{name}");
+        scene.pods()[0].started = Some(started);
+        assert_eq!(scene.writes(), "seal", "{started}");
     }
 }

@@ -1,6 +1,6 @@
 use crate::keep::memory::Recheck;
 use crate::keep::plan::restart::{BadMoment, Wait};
-use crate::model::time::{DAY, HOUR, MINUTE, SECOND};
+use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Span};
 use crate::model::{
     AzureFailure, Blocked, Claim, ClaimPhase, Failure, FailureKind, History, Host, Pod,
     ProofAnswer, RestartMode, StoredState, Taint, Toleration, Write, WriteKey,
@@ -131,7 +131,7 @@ fn no_delay_overrides_an_obstacle_but_a_dead_token_does() {
         assert!(!format!("{findings:?}").contains("delete pod"), "{name}");
         scene.delete("zzaaaa");
         assert_eq!(scene.writes(), "evict a", "{name}");
-        scene.publication().unidentified = true;
+        scene.holder("a").unidentified = true;
         assert_eq!(
             scene.writes(),
             "",
@@ -196,6 +196,52 @@ fn a_planned_restart_comes_more_than_an_overlap_before_the_held_token_expires() 
         scene.plan().wait,
         Some(Wait::BadMoment(BadMoment::Launches(1), START + MINUTE * 7))
     );
+}
+
+#[test]
+fn within_its_token_s_last_overlap_a_pod_waits_for_its_node_but_not_for_its_peers() {
+    let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
+    scene.settings.shared.max_token_age = Some(DAY * 30);
+    scene.target().state.settings = Some(scene.settings.shared.clone());
+    scene.snapshot.deployments.as_mut().unwrap()[0].replicas = 2;
+    scene.add("zzaaaa").expires = Some(START + MINUTE * 66);
+    assert_eq!(
+        (scene.writes(), scene.plan().wake),
+        (String::new(), Some(START + MINUTE))
+    );
+    scene.now += MINUTE;
+    assert_eq!(scene.writes(), "evict a");
+    host(&mut scene).cordoned = true;
+    assert_eq!(scene.writes(), "");
+}
+
+#[test]
+fn a_launch_that_is_overdue_holds_up_no_restart() {
+    let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
+    let launched = ClaimPhase::Launched {
+        at: START,
+        provider_id: String::new(),
+    };
+    scene.set_claims([claim("vm", START, launched)]);
+    scene.now += MINUTE * 5 - SECOND;
+    assert_eq!(scene.writes(), "");
+    scene.now += SECOND;
+    assert_eq!(scene.writes(), "evict a");
+}
+
+#[test]
+fn a_pod_whose_start_is_not_reported_yet_may_be_the_last_ready_one() {
+    let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
+    let unready = Pod {
+        ready: false,
+        ..pod("b", START - SECOND * 2)
+    };
+    scene.pods().push(unready);
+    scene.store_holder("b", "zzaaaa");
+    host(&mut scene);
+    (scene.pods()[0].ready, scene.pods()[0].started) = (false, None);
+    scene.target().state.history.round_pods.push("b".into());
+    assert_eq!(scene.writes(), "evict b");
 }
 
 #[test]
@@ -288,7 +334,7 @@ fn only_a_refusal_of_this_pod_with_a_dead_token_is_forced() {
 #[test]
 fn a_pod_that_had_no_node_at_a_publication_holds_the_new_token_however_soon_it_starts() {
     let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
-    scene.target().state.history.round_pods = vec!["a".into()];
+    scene.forget_holders();
     assert_eq!(scene.writes(), "evict a");
     let listed = scene.publication().stale_pods.as_mut().unwrap();
     listed.unscheduled = vec!["a".into()];
@@ -296,17 +342,17 @@ fn a_pod_that_had_no_node_at_a_publication_holds_the_new_token_however_soon_it_s
 }
 
 #[test]
-fn without_a_record_only_a_pod_that_plainly_started_after_the_last_write_holds_the_secret_s_token()
-{
+fn without_a_record_only_a_pod_that_was_made_after_the_last_write_holds_the_secret_s_token() {
     for (written_before, is_known) in [
-        (Some(SECOND * 2), true),
-        (Some(SECOND), false),
+        (Some(SECOND), true),
+        (Some(Span::zero()), false),
         (None, false),
     ] {
         let mut scene = Scene::holding("zzaaaa");
-        let started = scene.pods()[0].created;
+        let created = scene.pods()[0].created;
+        scene.pods()[0].started = Some(created + MINUTE);
         scene.target().state = StoredState::default();
-        scene.target().last_write = written_before.map(|span| started - span);
+        scene.target().last_write = written_before.map(|span| created - span);
         let planned = scene.planned();
         let [Write::RecordStalePods(state)] = &planned[..] else {
             panic!("{planned:?}");

@@ -32,7 +32,7 @@ fn a_record_that_does_not_fit_is_made_again_with_the_held_tokens_unidentified() 
 #[test]
 fn a_second_publication_keeps_what_pods_that_are_still_stale_may_hold() {
     let mut scene = Scene::rotated("aaaaaa", "bbbbbb").with_source(Source::Aks);
-    scene.publication().replaced_malformed = true;
+    scene.holder("a").malformed = true;
     scene.now += MINUTE;
     scene.add("cccccc");
     let published = |scene: &mut Scene| match scene.planned().remove(0) {
@@ -244,6 +244,7 @@ fn stale_pods_are_unidentified_once_anything_about_them_is_forgotten() {
     ];
     for (name, change, unidentified) in changes {
         let mut scene = Scene::rotated("aaaaaa", "bbbbbb").with_source(Source::Aks);
+        scene.forget_holders();
         scene.add("cccccc").created += SECOND;
         change(&mut scene);
         let publication = written(&mut scene).publication.unwrap();

@@ -47,6 +47,7 @@ fn rotate_publishes_the_token_that_it_minted_and_mints_no_other() {
 fn one_that_fails_proof_is_reported_once_that_has_lasted_and_until_one_passes() {
     let mut scene = Scene::holding("zzaaaa").with_source(Source::Own);
     scene.now = START + DAY * 15;
+    scene.renew("zzaaaa");
     scene.origin("zzbbbb").replaces = Some("zzaaaa".into());
     scene.answer_for("zzbbbb", &ProofAnswer::Unauthenticated, PATIENCE);
     let why = scene.plan().history.own_unavailable;

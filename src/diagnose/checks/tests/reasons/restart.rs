@@ -11,7 +11,7 @@ fn of_a_stale_pod() {
             |_| (),
             &["KarpenterStale"], "Without one:\n  joinkeeper sync"),
         ("stale pod may hold a dead token",
-            |s| { s.delete("aaaaaa"); s.publication().replaced.push(token("cccccc").fingerprint().clone()) },
+            |s| { s.delete("aaaaaa"); s.holder("a").tokens.push(token("cccccc").fingerprint().clone()) },
             &["TokenRejected", "KarpenterStale"], "Karpenter may hold"),
         ("stale pod terminating",
             |s| s.pods()[0].stops_at = Some(START + DAY),
