@@ -128,7 +128,10 @@ fn a_revocation_names_the_tokens_that_joinkeeper_made_for_other_secrets() {
             "Token {id}, which joinkeeper made for Secret kube-system/karpenter-stray, still works"
         ))
         .says(&format!("delete secret bootstrap-token-{id}"));
-    assert_eq!(revocation.stdout.matches("which joinkeeper made").count(), 1);
+    assert_eq!(
+        revocation.stdout.matches("which joinkeeper made").count(),
+        1
+    );
     assert!(world.token(&old).is_none() && world.token(&stray).is_some());
 }
 
