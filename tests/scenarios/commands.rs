@@ -21,7 +21,7 @@ fn status_leads_with_the_verdict_ends_with_the_next_step_and_writes_nothing() {
     let screen = world
         .cli(&["status"])
         .exits(1)
-        .says(&format!("{} AKS never usable", &new[..6]))
+        .says(&format!("{} AKS or a person never usable", &new[..6]))
         .says(&format!("token {} (dead)", &aks[..6]))
         .stdout;
     assert!(
@@ -155,7 +155,7 @@ fn a_laptop_follows_the_settings_that_the_operator_recorded() {
 fn revoke_deletes_every_other_own_token_and_does_not_wait_for_launches() {
     let world = world();
     let aks = world.add_token();
-    world.cli(&["sync"]).exits(0);
+    world.cli(&["sync", "--source", "own"]).exits(0);
     world.start_karpenter(Karpenter::wired());
     world.cli(&["rotate"]).exits(0);
     world.claim(Claim::new("launching"));
@@ -262,7 +262,7 @@ fn a_dry_run_says_what_it_would_do_and_writes_nothing() {
 #[test]
 fn the_yq_command_changes_just_the_token_s_entry() {
     let world = world();
-    world.start_karpenter(Karpenter::literal(&world.add_token()));
+    world.start_karpenter(Karpenter::literal(&harness::aks::random_token()));
     let command = world.status().command("NotWired");
     let own_values = "# mine\ncontroller:\n  env:\n    - {name: A, value: a}\n    - name: KUBELET_BOOTSTRAP_TOKEN\n      value: x\n    - {name: B, value: b}\n";
     let karpenter_s = harness::outside_data("karpenter/values-template.yaml")

@@ -79,7 +79,8 @@ fn a_token_is_retired_only_when_the_last_vm_that_carries_it_is_gone() {
     world.claim(Claim::new("old").registered());
     world.cli(&["rotate"]).exits(0);
     world.await_passes();
-    next_second();
+    // A claim within two seconds of the old pod's end may still be that pod's.
+    (0..3).for_each(|_| next_second());
     world.claim(Claim::new("new").registered());
     world.await_passes();
     assert!(!world.is_retired(&old) && world.joins_for("old", &old));
@@ -127,7 +128,7 @@ fn a_restarted_container_takes_the_new_token_and_a_vm_s_is_renewed_up_to_the_lim
 }
 
 #[test]
-fn a_pod_that_was_pending_at_a_publication_holds_the_new_token() {
+fn a_pod_that_had_a_node_while_the_secret_had_a_dead_token_is_replaced_once() {
     let world = world();
     world.cli(&["sync"]).exits(0);
     world
@@ -144,14 +145,13 @@ fn a_pod_that_was_pending_at_a_publication_holds_the_new_token() {
     world.delete_token(&old);
     let operator = world.run(&[]);
     let new = world.rotated_from(&old);
-    next_second();
-    next_second();
+    until("the pod is replaced", || world.restarts() > 0);
     world.kubelet().set(|kubelet| kubelet.failure = None);
     assert_eq!(world.settled(), new);
     operator.await_findings(&[]);
     assert_eq!(
         (world.restarts(), &pod(&world)["holds"]),
-        (0, &json!([new[..6]]))
+        (1, &json!([new[..6]]))
     );
 }
 

@@ -194,7 +194,8 @@ fn the_way_to_wire_a_release_has_its_name_namespace_and_version_unless_flux_owns
     metadata["labels"]["helm.sh/chart"] = "karpenter-1.14.0".into();
     metadata["annotations"] = json!({"meta.helm.sh/release-name": "platform", "meta.helm.sh/release-namespace": "kube-system"});
     world.start_karpenter(karpenter);
-    world.cli(&["sync", "--source", "aks"]);
+    let operator = world.run(&["--source", "aks"]);
+    operator.await_findings(&["NotWired"]);
     let fix = world.status().is(0, &["NotWired"]).text("NotWired");
     let lines = fix.lines().map(str::trim);
     let lines: Vec<_> = lines
@@ -219,5 +220,5 @@ fn the_way_to_wire_a_release_has_its_name_namespace_and_version_unless_flux_owns
         "NotWired",
         "the values of Flux's HelmRelease flux-system/karpenter",
     );
-    assert!(status.json["next"].is_null() && !status.text("NotWired").contains("helm upgrade"));
+    assert!(!status.text("NotWired").contains("helm upgrade"));
 }

@@ -2,7 +2,8 @@
 
 mod real_kubelet;
 
-use harness::aks::{next_second, token_path};
+use chrono::{TimeDelta, Utc};
+use harness::aks::{next_second, stamp, token_path};
 use harness::api::text;
 use harness::http::Request;
 use harness::karpenter::Karpenter;
@@ -78,7 +79,7 @@ fn no_advice_deletes_the_one_pod_that_works() {
 #[test]
 fn a_planned_restart_waits_while_azure_is_down_but_not_while_it_refuses_joinkeeper() {
     let (world, azure) = with_azure();
-    let (operator, old) = world.protected(&[]);
+    let (operator, old) = world.protected(&["--max-token-age", "30d"]);
     let answer = |code: u16| {
         azure.state().arm_fault = Some(harness::azure::Misbehaviour::Reply(
             code,
@@ -88,9 +89,12 @@ fn a_planned_restart_waits_while_azure_is_down_but_not_while_it_refuses_joinkeep
     };
     answer(503);
     operator.await_findings(&["AzureUnavailable"]);
+    // It is halfway through its last life.
+    let expiry = stamp(Utc::now() + TimeDelta::days(15));
+    let renewed = json!({"annotations": {"joinkeeper/renewed": "by hand"}});
     world.api.patch(
         &token_path(&old),
-        &json!({"metadata": {"annotations": {"joinkeeper/retired": "by hand"}}}),
+        &json!({"metadata": renewed, "stringData": {"expiration": expiry}}),
     );
     until("the restart is due", || {
         operator

@@ -231,7 +231,7 @@ fn p6_it_touches_only_its_own() {
     world.start_karpenter(Karpenter::wired());
     world.claim(Claim::new("joined").registered());
     world
-        .as_admin(&["sync", "--secret-name", "karpenter-second"])
+        .as_admin(&["sync", "--source=own", "--secret-name=karpenter-second"])
         .exits(0);
     let second_install = world.own_tokens().remove(0);
     let foreign = [
@@ -243,7 +243,7 @@ fn p6_it_touches_only_its_own() {
     let before = foreign.clone().map(|path| world.api.get(&path).unwrap());
 
     // As an admin, so that it is the code that holds back, and not the policy.
-    world.as_admin(&["sync"]).exits(0);
+    world.as_admin(&["sync", "--source", "own"]).exits(0);
     world.as_admin(&["rotate", "--revoke"]).exits(0);
     assert_ne!(world.settled(), second_install);
     assert_eq!(foreign.map(|path| world.api.get(&path).unwrap()), before);

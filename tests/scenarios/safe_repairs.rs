@@ -86,9 +86,9 @@ fn a_restart_that_a_pending_replica_has_held_up_comes_an_overlap_before_the_expi
 fn launches_that_an_unapproved_token_strands_do_not_hold_up_the_restart() {
     let world = world();
     let aks = world.add_token();
-    let (_operator, own) = world.protected(&["--recheck-interval", "1s"]);
-    // Karpenter goes on launching, so there is always a VM that is not overdue yet.
-    world.claim(Claim::new("newest").launched(0));
+    let (_operator, own) = world.protected(&["--recheck-interval", "1s", "--join-timeout", "1s"]);
+    // Karpenter goes on launching, so there is always a launch that is not overdue.
+    world.claim(Claim::new("newest"));
     for claim in ["first", "second"] {
         world.claim(Claim::new(claim).launched(9));
         unapproved_request(&world, &own, &format!("aks-{claim}"));
@@ -128,10 +128,7 @@ fn a_revocation_names_the_tokens_that_joinkeeper_made_for_other_secrets() {
             "Token {id}, which joinkeeper made for Secret kube-system/karpenter-stray, still works"
         ))
         .says(&format!("delete secret bootstrap-token-{id}"));
-    assert_eq!(
-        revocation.stdout.matches("which joinkeeper made").count(),
-        1
-    );
+    assert_eq!(revocation.stdout.matches("still works").count(), 1);
     assert!(world.token(&old).is_none() && world.token(&stray).is_some());
 }
 
@@ -142,6 +139,7 @@ fn with_no_operator_sync_takes_the_token_that_needs_none() {
     world.deploy(Karpenter::wired());
     world.cli(&["sync"]).exits(0);
     assert_eq!((world.settled(), world.mints()), (aks.clone(), 0));
+    world.status().is(0, &["NoOperator"]);
 
     // An own token is still better than none.
     world.delete_token(&aks);
@@ -153,8 +151,9 @@ fn with_no_operator_sync_takes_the_token_that_needs_none() {
     world.cli(&["sync"]).exits(0);
     assert_eq!(world.settled_after(&own), aks);
 
-    let _operator = world.run(&[]);
+    let operator = world.run(&[]);
     let own = world.settled_after(&aks);
+    operator.await_findings(&[]);
     world.cli(&["sync"]).exits(0);
     assert_eq!(world.published(), Some(own));
 }
@@ -166,7 +165,7 @@ fn a_token_that_may_be_permanent_is_not_said_to_be_aks_s() {
     let status = world
         .cli(&["status"])
         .exits(0)
-        .says("If it is AKS's, it works until AKS replaces it");
+        .says("If it is AKS's, an upgrade may end it");
     let from_finding = status
         .stdout
         .lines()

@@ -189,7 +189,7 @@ fn a_literal_token_is_reported_and_its_pod_is_never_restarted() {
     let status = world
         .status()
         .is(0, &["NotWired"])
-        .says("NotWired", "It works until AKS replaces it");
+        .says("NotWired", "If it is AKS's");
     assert!(status.json["next"].is_null());
 
     let operator = world.run(&[]);

@@ -126,7 +126,8 @@ fn takes_over_a_rotation(fixture: &str) {
             operator.await_findings(&[]);
             world.await_passes();
             let report = world.status().is(0, &[]).json;
-            assert_eq!(report["pods"][0]["holds"], json!([old[..6]]), "{name}");
+            let either = json!([old[..6], new[..6]]);
+            assert_eq!(report["pods"][0]["holds"], either, "{name}");
             assert!(!world.is_retired(&old), "{name}");
             world.drain_karpenter();
         }

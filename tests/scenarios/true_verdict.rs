@@ -1,6 +1,5 @@
 //! "New nodes can join" is said only when it is so, and no error is raised while it is.
 
-use harness::aks::next_second;
 use harness::api::text;
 use harness::joinkeeper::Status;
 use harness::karpenter::Karpenter;
@@ -133,7 +132,8 @@ fn a_pod_that_is_stuck_terminating_beside_a_fresh_one_is_no_error() {
 #[test]
 fn a_container_that_restarted_has_read_the_new_token() {
     let world = world();
-    let (operator, old) = world.protected(&["--restart", "never"]);
+    let (operator, old) =
+        world.protected(&["--restart=never", "--overlap=8s", "--recheck-interval=1s"]);
     let pod = world.kubelet().running()[0].pod.clone();
     world.kubelet().restart_container(&world.api, &pod);
     world.delete_token(&old);
@@ -144,9 +144,12 @@ fn a_container_that_restarted_has_read_the_new_token() {
         ["KarpenterStale", "TokenRejected"],
         "a restart before the change does not count"
     );
-    // A start in the second after the change may have read either value.
-    next_second();
-    next_second();
+    // A start may have read either value, until the container before it is known to have run on after the change.
+    until("the next start can only read the new token", || {
+        !world.note("holders")["next"]
+            .to_string()
+            .contains(&old[..6])
+    });
     world.kubelet().restart_container(&world.api, &pod);
     operator.await_findings(&[]);
     world.status().is(0, &[]);
@@ -157,7 +160,10 @@ fn a_container_that_restarted_has_read_the_new_token() {
 fn an_own_token_with_no_operator_is_named_with_its_date_and_the_ways_out() {
     let world = world();
     let aks = world.add_token();
-    world.as_admin(&["sync"]).exits(0).says("NoOperator");
+    world
+        .as_admin(&["sync", "--source", "own"])
+        .exits(0)
+        .says("NoOperator");
     world.start_karpenter(Karpenter::wired());
     let status = || Status::from(world.as_admin(&["status", "-o", "json"]));
     let date = harness::aks::stamp(world.expiry(&world.held()).unwrap());

@@ -259,6 +259,10 @@ pub const OWN_TOKEN_UNAVAILABLE: Check = Check {
 };
 
 fn own_unavailable(facts: &Facts) -> Option<Problem> {
+    // `NoOperator` says that.
+    if facts.plan.history.fell_back_unattended() {
+        return None;
+    }
     let why = clean(facts.plan.history.own_unavailable.as_ref()?);
     let mut message = format!("joinkeeper cannot use a token of its own: {why}.");
     if facts.published_works() && facts.published_own().is_none() {
@@ -331,6 +335,9 @@ fn no_operator(facts: &Facts) -> Option<Problem> {
     }
     let own = with_expiry(facts).filter(|(secret, ..)| secret.is_own());
     let is_wired = facts.specs().any(|spec| spec.wiring == Wiring::Wired);
+    // Whoever runs `sync --source aks` has chosen to do without an operator.
+    let is_unchosen =
+        facts.stored.publication.is_none() || facts.plan.history.fell_back_unattended();
     let message = match own.min_by_key(|(_, expires, _)| *expires) {
         Some((secret, expires, InUse { holder, .. })) => format!(
             "{holder} token {}, which joinkeeper made, and no joinkeeper runs in the cluster to replace it. No node joins after {} ({}).",
@@ -338,8 +345,7 @@ fn no_operator(facts: &Facts) -> Option<Problem> {
             stamp(expires),
             relative(expires, facts.now)
         ),
-        // Whoever runs `sync --source aks` has chosen to do without an operator.
-        None if is_wired && facts.published_works() && facts.stored.publication.is_none() => {
+        None if is_wired && facts.published_works() && is_unchosen => {
             format!(
                 "Karpenter reads Secret {}, and no joinkeeper runs in the cluster to keep it. No node joins once AKS replaces that token, as a node image upgrade may.",
                 facts.settings.target()

@@ -67,7 +67,7 @@ fn not_wired(facts: &Facts) -> Option<Problem> {
     Some(match (wiring, deployment) {
         _ if lacks_operator(facts) && !is_broken => Problem::new(
             format!("Karpenter {has}."),
-            format!("Unless that token is permanent, {INSTALL_STEP}."),
+            format!("{adoption}Unless that token is permanent, {INSTALL_STEP}."),
         )
         .with_step(INSTALL_STEP),
         (Wiring::Literal { in_flag: true, .. }, _) => Problem::new(
@@ -167,7 +167,7 @@ fn outlook(facts: &Facts, value: &TokenValue) -> String {
         facts.secret_of(value).and_then(|secret| secret.expires),
     ) {
         (Verdict::Works(_), Some(expires)) => format!("It works until {}", stamp(expires)),
-        (Verdict::Works(_), None) => "If it is AKS's, it works until AKS replaces it".to_owned(),
+        (Verdict::Works(_), None) => "If it is AKS's, an upgrade may end it".to_owned(),
         (Verdict::Dead(_), _) => "It does not work".to_owned(),
         (Verdict::Untried(_) | Verdict::Unknown(_), _) => {
             "Whether it works is not known".to_owned()

@@ -67,7 +67,8 @@ fn history(facts: &Assessment, decision: &Decision) -> History {
     let choice = decision.choice;
     let why = &decision.own_unavailable;
     let settled = matches!(choice, Choice::Keep | Choice::Stuck | Choice::Publish(..));
-    let changed = why.is_none() || history.own_unavailable.is_none();
+    let changed =
+        why.is_none() || history.own_unavailable.is_none() || history.fell_back_unattended();
     if settled && changed && !facts.ownership.overruled {
         history.own_unavailable.clone_from(why);
     }

@@ -59,6 +59,14 @@ pub struct Blocked {
 }
 
 impl History {
+    /// The `own_unavailable` of a `sync` that took AKS's token for want of an operator.
+    pub const UNATTENDED: &str = "no operator runs to renew it";
+
+    /// Nobody has chosen AKS's token, and nothing will replace it when AKS does.
+    pub fn fell_back_unattended(&self) -> bool {
+        self.own_unavailable.as_deref() == Some(Self::UNATTENDED)
+    }
+
     /// Drops what is more than an hour old, and what is past the limit.
     pub fn pruned(mut self, now: Time) -> Self {
         let (all, urgent) = (&mut self.rounds, &mut self.urgent_rounds);

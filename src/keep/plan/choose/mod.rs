@@ -12,7 +12,7 @@ use crate::keep::assess::facts::Assessment;
 use crate::keep::assess::ownership::STRIKES;
 use crate::keep::assess::verdict::Verdict;
 use crate::model::time::Time;
-use crate::model::{Source, TokenSecret, Trigger};
+use crate::model::{History, Source, TokenSecret, Trigger};
 use choice::expires_soon;
 
 pub use own::is_wanted;
@@ -37,7 +37,7 @@ pub fn choose<'a>(facts: &Assessment<'a>) -> Decision<'a> {
         && let lasting = aks::choose(facts)
         && lasting != Choice::Stuck
     {
-        return lasting.into();
+        return lasting.with_own_unavailable(History::UNATTENDED.to_owned());
     }
     let own = own::choose(facts);
     if may_fall_back(facts)

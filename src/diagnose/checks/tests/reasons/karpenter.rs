@@ -80,7 +80,7 @@ fn of_karpenter_and_its_secret() {
             &["NotWired"], "First put a working token"),
         ("AKS's token typed in",
             |s| { type_in(s, "aaaaaa", false); s.add("aaaaaa"); },
-            &["NotWired"], "until AKS replaces it"),
+            &["NotWired"], "If it is AKS's"),
         ("a dead token typed into a pod that is being replaced",
             |s| s.pods()[0].spec.wiring = Wiring::Literal { value: value("aaaaaa"), in_flag: false },
             &["TokenRejected"], "wait --for=delete pod"),
