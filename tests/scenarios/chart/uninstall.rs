@@ -17,7 +17,7 @@ fn hooks(world: &World, values: &str) -> String {
         serde_json::from_str(&output(world.tool("helm").args(install.split(' ')))).unwrap();
     let hooks = release["hooks"].as_array().into_iter().flatten();
     hooks
-        .map(|hook| format!("---\n{}\n", text(&hook["manifest"])))
+        .map(|hook| ["---\n", &text(&hook["manifest"]), "\n"].concat())
         .collect()
 }
 
