@@ -5,10 +5,10 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`cli`] | Arguments, one file for each command, and rendering |
-//! | [`operator`] | The loop, one pass of it, and when to wake |
+//! | [`operator`] | The keeper's loop, the diagnosis's loop, and when to wake |
 //! | [`telemetry`] | Logs, Events, metrics and probes |
 //! | [`k8s`], [`azure`] | I/O. They import only `model` |
-//! | [`diagnose`] | Can nodes join, and if not, why? It writes nothing. No I/O, and no clock |
+//! | [`diagnose`] | Can nodes join, and why does this pod wait? It imports only `model`. No I/O, and no clock |
 //! | [`keep`] | Does Karpenter hold a working token, and what is the next write? No I/O, and no clock |
 //! | [`model`] | Plain data |
 

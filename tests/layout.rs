@@ -96,7 +96,7 @@ fn imports_point_down_the_list() {
         ("telemetry", "k8s diagnose keep model"),
         ("k8s", "model"),
         ("azure", "model"),
-        ("diagnose", "keep model"),
+        ("diagnose", "model"),
         ("keep", "model"),
         ("model", ""),
     ]);

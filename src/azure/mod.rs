@@ -86,7 +86,10 @@ impl Azure {
         };
         let name = self.settings.cluster.name();
         outcome
-            .map(|cluster| ManagedCluster { name, ..cluster })
+            .map(|mut cluster| {
+                cluster.facts.name = name;
+                cluster
+            })
             .map_err(|failure| AzureFailure { outage, ..failure })
     }
 

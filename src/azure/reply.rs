@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::model::text::{clean, host_of};
 use crate::model::time::Time;
-use crate::model::{Activity, AgentPool, MOST_POOLS, ManagedCluster, Network, Power};
+use crate::model::{Activity, AgentPool, ClusterFacts, MOST_POOLS, ManagedCluster, Network, Power};
 
 /// `None` if the body is not a managed cluster. A part that cannot be read is unknown, and the rest still counts.
 pub fn managed_cluster(body: &[u8], asked_at: Time) -> Option<ManagedCluster> {
@@ -43,15 +43,21 @@ pub fn managed_cluster(body: &[u8], asked_at: Time) -> Option<ManagedCluster> {
     let provisioning = properties["nodeProvisioningProfile"]["mode"].as_str();
     Some(ManagedCluster {
         asked_at,
-        name: None,
         power,
-        network: network_settings(profile),
         pools: pools.filter_map(agent_pool).take(MOST_POOLS).collect(),
-        hosts: itertools::chain(host("fqdn"), host("privateFQDN")).collect(),
-        unsupported_network: unsupported.into_iter().flatten().collect(),
-        ip_based_backend_pool: says(&load_balancer.backend_pool_type, "nodeIP"),
         rbac_disabled: properties["enableRBAC"] == false,
-        auto_provisioning: provisioning.map(|mode| is(mode, "Auto")),
+        facts: ClusterFacts {
+            name: None,
+            hosts: itertools::chain(host("fqdn"), host("privateFQDN")).collect(),
+            network: network_settings(profile),
+            unsupported_network: unsupported
+                .into_iter()
+                .flatten()
+                .map(str::to_owned)
+                .collect(),
+            ip_based_backend_pool: says(&load_balancer.backend_pool_type, "nodeIP"),
+            auto_provisioning: provisioning.map(|mode| is(mode, "Auto")),
+        },
     })
 }
 

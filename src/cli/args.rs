@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use reqwest::Url;
 use tracing::level_filters::LevelFilter;
@@ -13,7 +14,7 @@ use crate::azure::{AzureSettings, ClusterId, CredentialKind};
 use crate::model::text::{clean_name, prefixed, quoted};
 use crate::model::time::Span;
 use crate::model::{
-    MOST_ENTRIES, Mode, RestartMode, Settings, SharedSettings, Source, USUAL_NAMESPACE,
+    MOST_ENTRIES, Mode, Part, RestartMode, Settings, SharedSettings, Source, USUAL_NAMESPACE,
     USUAL_SELECTOR, Version,
 };
 
@@ -23,6 +24,7 @@ const SECRET_KEY: &str = "token";
 const EXAMPLES: &str = "\
 Examples:
   joinkeeper status                 Can a new node join? If not, why, and what next
+  joinkeeper why deploy/web -n shop Why are its pods Pending?
   joinkeeper sync --dry-run         What would be changed
   joinkeeper sync                   Put a working token in the Secret, and restart Karpenter, once
   joinkeeper run --source aks       Keep doing so, with AKS's own token
@@ -31,7 +33,7 @@ Examples:
 Each flag is also a variable: --token-ttl is JOINKEEPER_TOKEN_TTL. Durations read like 90s, 1h30m and 30d.
 Exit codes: 0 healthy, 1 an error finding or the job not done, 2 bad usage, 3 could not check.";
 
-/// Keeps self-hosted Karpenter on AKS holding a bootstrap token that new nodes can join with.
+/// Keeps Karpenter on AKS holding a bootstrap token that new nodes can join with, and says why a pod gets no node.
 #[derive(Clone, Debug, Parser)]
 #[command(name = "joinkeeper", version, after_help = EXAMPLES, max_term_width = 110)]
 pub struct Args {
@@ -44,9 +46,11 @@ pub struct Args {
     /// The kubeconfig context
     #[arg(long, value_name = "NAME", help_heading = "Cluster")]
     pub context: Option<String>,
-    /// Karpenter's namespace, and the target Secret's [default: kube-system, or where Karpenter is found]
+    /// Karpenter's namespace, and the target Secret's [default: kube-system, or where Karpenter is found]; for `why`, the object's
     #[arg(long, short, value_name = "NAME", value_parser = values::namespace, help_heading = "Cluster")]
     namespace: Option<String>,
+    #[arg(skip)]
+    pub object_namespace: Option<String>,
     /// The Secret that Karpenter reads its token from
     #[arg(long, value_name = "NAME", default_value = SECRET_NAME, value_parser = values::secret_name, help_heading = "Cluster")]
     secret_name: String,
@@ -149,7 +153,7 @@ pub enum Command {
     Status {
         /// How to print it
         #[arg(long, short, value_name = "FORMAT", default_value = "text")]
-        output: Format,
+        output: Output,
         /// Exit 1 on a warning too, and unless new nodes are known to be able to join
         #[arg(long)]
         strict: bool,
@@ -160,6 +164,18 @@ pub enum Command {
         #[arg(long)]
         all_contexts: bool,
     },
+    /// Say why a pod is Pending, or what holds up a workload, NodePool, NodeClaim or Node; reads only
+    #[command(
+        after_help = "Examples:\n  joinkeeper why deploy/web -n shop\n  joinkeeper why web-7d9f-x2k4p -o json\n  joinkeeper why nodepool general\n\nAs in kubectl, -n is the object's namespace. It exits 1 if something holds the object up."
+    )]
+    Why {
+        /// As kubectl takes it: KIND/NAME, KIND NAME, or a pod's name
+        #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
+        object: Vec<String>,
+        /// How to print it
+        #[arg(long, short, value_name = "FORMAT", default_value = "text")]
+        output: Output,
+    },
     /// Do all that can be done now, and exit
     #[command(
         after_help = "Examples:\n  joinkeeper sync --dry-run\n  joinkeeper sync --source aks    Hand Karpenter back to AKS's token"
@@ -169,7 +185,11 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  joinkeeper run\n  joinkeeper run --source own --token-ttl 7d"
     )]
-    Run,
+    Run {
+        /// Run one half alone, under an account with only its rights [default: both]
+        #[arg(long, value_name = "PART")]
+        only: Option<Part>,
+    },
     /// Create a new token now, and wait until Karpenter holds it
     #[command(
         after_help = "Examples:\n  joinkeeper rotate\n  joinkeeper rotate --revoke --timeout 5m"
@@ -190,13 +210,32 @@ pub enum Format {
     Json,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Output {
+    Text,
+    /// With the tables of tokens, and nothing shortened
+    Wide,
+    Json,
+}
+
 impl Args {
     pub fn definition() -> clap::Command {
         flags::complete(Self::command())
     }
 
     pub fn read() -> Result<Self, clap::Error> {
-        Self::from_arg_matches(&Self::definition().try_get_matches()?)
+        let matches = Self::definition().try_get_matches()?;
+        let mut args = Self::from_arg_matches(&matches)?;
+        // Typed after `why`, it is the object's. The variable is always Karpenter's.
+        if matches!(args.command, Command::Why { .. })
+            && matches.value_source("namespace") == Some(ValueSource::CommandLine)
+        {
+            let of_karpenter = std::env::var("JOINKEEPER_NAMESPACE")
+                .ok()
+                .and_then(|name| values::namespace(&name).ok());
+            args.object_namespace = std::mem::replace(&mut args.namespace, of_karpenter);
+        }
+        Ok(args)
     }
 
     /// Refuses, before any request, flags that no recorded setting could make right.
@@ -206,7 +245,7 @@ impl Args {
             return Err(NOTHING_TO_ROTATE.to_owned());
         }
         let has_both = self.token_ttl.is_some() && self.overlap.is_some();
-        if matches!(self.command, Command::Run) || has_both {
+        if matches!(self.command, Command::Run { .. }) || has_both {
             self.unrecorded(Mode::Operator).shared.validate()?;
         }
         Ok(())

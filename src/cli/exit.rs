@@ -1,8 +1,8 @@
 //! How a command ends.
 
-use super::output::PrintError;
-use crate::diagnose::report::health::Health;
+use super::report::PrintError;
 use crate::k8s::ConnectError;
+use crate::model::Health;
 use crate::operator::TaskEnded;
 
 /// The exit codes, which are a public interface.

@@ -8,15 +8,18 @@ use clap::{Arg, ArgAction, Command};
 
 /// How this program was called, for help and suggested commands.
 pub fn program() -> &'static str {
-    let called = env::args_os().next().unwrap_or_default();
-    if Path::new(&called)
-        .file_stem()
-        .is_some_and(|name| name == "kubectl-joinkeeper")
-    {
+    if is_called("kubectl-joinkeeper") {
         "kubectl joinkeeper"
     } else {
         "joinkeeper"
     }
+}
+
+pub fn is_called(name: &str) -> bool {
+    let called = env::args_os().next().unwrap_or_default();
+    Path::new(&called)
+        .file_stem()
+        .is_some_and(|stem| stem == name)
 }
 
 /// Adds to the derived definition what would otherwise be repeated on each flag.
@@ -41,8 +44,10 @@ pub fn complete(root: Command) -> Command {
 /// Whether a command's help shows a global flag. It accepts the others too, so that one set of flags serves all commands.
 fn is_shown(command: &str, flag: &Arg) -> bool {
     let commands: &[&str] = match flag.get_long().unwrap_or_default() {
-        "kubeconfig" | "context" | "namespace" | "secret-name" | "secret-key" | "selector"
-        | "log-level" => &["status", "sync", "rotate", "run"],
+        "kubeconfig" | "context" | "namespace" => &["status", "why", "sync", "rotate", "run"],
+        "secret-name" | "secret-key" | "selector" | "log-level" => {
+            &["status", "sync", "rotate", "run"]
+        }
         "join-timeout" | "max-restart-delay" | "azure-cluster-id" | "azure-credential"
         | "azure-endpoint" => &["status", "sync", "run"],
         "source" | "token-ttl" | "token-group" | "overlap" | "restart" | "dry-run"

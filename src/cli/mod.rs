@@ -1,15 +1,18 @@
-//! The commands: their arguments, one file for each, and their output. What they conclude is in `diagnose::report`.
+//! The commands: their arguments, one file for each, and their output.
 
 mod args;
+mod examine;
 mod exit;
 mod flags;
 mod fleet;
-mod output;
+mod plugin;
+mod report;
 mod run;
 mod setup;
 mod status;
 mod sync;
 mod values;
+mod why;
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
@@ -21,9 +24,13 @@ use tracing_subscriber::prelude::*;
 use crate::model::text::redact;
 use args::{Args, Command, Format};
 use exit::{Exit, Fatal};
-use output::{print, printed};
+use report::{print, printed};
 
 pub fn main() -> ExitCode {
+    if let Some(completions) = plugin::completions() {
+        let _ = print(&completions);
+        return ExitCode::SUCCESS;
+    }
     let outcome = match Args::read() {
         Ok(args) => start(&args),
         Err(answer) => help_or_refusal(&answer),
@@ -74,7 +81,8 @@ fn run_to_the_end(args: &Args) -> Result<Exit, Fatal> {
 
 async fn dispatch(args: &Args) -> Result<Exit, Fatal> {
     match args.command {
-        Command::Run => run::run(args).await,
+        Command::Run { only } => run::run(args, only).await,
+        Command::Why { ref object, output } => why::why(args, object, output).await,
         Command::Sync | Command::Rotate { .. } => sync::sync(args).await,
         Command::Status {
             all_contexts: true,

@@ -3,16 +3,19 @@
 use std::io;
 use std::pin::pin;
 
+use std::sync::Arc;
+
+use futures::future::OptionFuture;
 use tokio::net::TcpListener;
+use tokio::task::JoinSet;
 
 use super::exit::{Exit, Fatal};
 use super::{Args, setup};
-use crate::model::{Mode, SharedSettings};
-use crate::operator::{Live, Operator, supervised};
-use crate::telemetry::serve;
-use tokio::task::JoinSet;
+use crate::model::{Mode, Part, SharedSettings};
+use crate::operator::{Diagnoser, Keeper, follow_the_keeper_s_report, supervised};
+use crate::telemetry::{Metrics, Reporter, serve};
 
-pub async fn run(args: &Args) -> Result<Exit, Fatal> {
+pub async fn run(args: &Args, only: Option<Part>) -> Result<Exit, Fatal> {
     let no_signals = |why| Fatal(Exit::Unhealthy, format!("cannot listen for signals: {why}"));
     let mut stop = pin!(stop_signal().map_err(no_signals)?);
     // An exec plugin may never answer.
@@ -37,25 +40,56 @@ pub async fn run(args: &Args) -> Result<Exit, Fatal> {
         secret = settings.target(),
         source = %settings.shared.source,
         listen = %listener.local_addr().map_err(no_port)?,
+        only = only.map(|part| part.to_string()),
         dry_run = args.dry_run,
         "started"
     );
     let mut tasks = JoinSet::new();
-    let mut operator = Operator::start(&mut tasks, Live::new(client), settings, azure);
-    let (metrics, probes) = (&operator.reporter.metrics, &operator.reporter.probes);
-    tasks.spawn(serve(listener, metrics.clone(), probes.clone()));
+    let parts = only.map_or(vec![Part::Keeper, Part::Diagnosis], |part| vec![part]);
+    let metrics = Arc::new(Metrics::new(&parts));
+    let [of_keeper, of_diagnosis] = [Part::Keeper, Part::Diagnosis].map(|part| {
+        parts
+            .contains(&part)
+            .then(|| Reporter::new(part, &client, &settings, metrics.clone()))
+    });
+    let reporters = || of_keeper.iter().chain(&of_diagnosis);
+    reporters().for_each(|it| it.store_reports(&mut tasks, &client, &settings));
+    tasks.spawn(serve(
+        listener,
+        metrics,
+        reporters().map(|it| it.probes.clone()).collect(),
+    ));
+    let mut diagnoser = of_diagnosis.map(|reporter| {
+        let keeper = match &of_keeper {
+            Some(keeper) => keeper.reports.subscribe(),
+            None => follow_the_keeper_s_report(&mut tasks, &client, &settings),
+        };
+        Diagnoser::start(
+            &mut tasks,
+            client.clone(),
+            settings.clone(),
+            keeper,
+            reporter,
+        )
+    });
+    let mut keeper =
+        of_keeper.map(|reporter| Keeper::start(&mut tasks, client, settings, azure, reporter));
     // A pass may be cut anywhere: the state is in the cluster.
-    let passes = async {
+    let keep = keeper.as_mut().map(async |keeper| {
         loop {
-            operator.reconcile_once().await;
-            operator.wait().await;
+            keeper.reconcile_once().await;
+            keeper.wait().await;
         }
-    };
+    });
+    let diagnose = diagnoser.as_mut().map(Diagnoser::run);
+    let both = futures::future::join(OptionFuture::from(keep), OptionFuture::from(diagnose));
     tokio::select! {
-        ended = supervised(&mut tasks, passes) => ended?,
+        ended = supervised(&mut tasks, both) => drop(ended?),
         () = stop => {}
     }
-    operator.reporter.flush().await;
+    if let Some(keeper) = keeper {
+        keeper.reporter.reporter.flush().await;
+    }
     tracing::info!("stopped");
     Ok(Exit::Healthy)
 }

@@ -7,20 +7,22 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::args::NOTHING_TO_ROTATE;
+use super::examine::with_karpenter;
 use super::exit::{Exit, Fatal};
-use super::output::{Screen, print};
+use super::report::revoked::certificates;
+use super::report::{Screen, print};
 use super::{Args, Command, setup};
-use crate::diagnose::check;
-use crate::diagnose::checks::karpenter::list_of;
-use crate::diagnose::report::health::Health;
-use crate::diagnose::report::revoked::certificates;
-use crate::diagnose::report::sync::{SyncOutcome, SyncProgress};
+use crate::diagnose::{Input, steps};
 use crate::k8s::Client;
+use crate::keep::Facts;
+use crate::keep::findings::{findings, list_of};
+use crate::keep::progress::{SyncOutcome, SyncProgress};
 use crate::model::{
-    Evidence, Location, Mode, Settings, SharedSettings, Snapshot, Source, USUAL_NAMESPACE,
-    is_unattended,
+    Finding, Health, Location, Lookups, Mode, Objects, Part, Reason, Settings, SharedSettings,
+    Snapshot, Source, USUAL_NAMESPACE, in_order, is_unattended,
 };
-use crate::operator::{Live, Operator, forecast, supervised};
+use crate::operator::{Keeper, forecast, supervised};
+use crate::telemetry::{Metrics, Reporter};
 
 /// How long a cluster that has never answered is given.
 const FIRST_CONTACT: Duration = Duration::from_secs(10);
@@ -56,24 +58,30 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
         first = first_look(&args, &client, deadline).await?;
     }
     let mut settings = settings_for(&args, &first)?;
-    let (cluster, polls_azure) = (Live::new(client), azure.is_some());
-    let operator_runs = cluster.client.operator_runs(&settings).await;
-    settings.unattended = is_unattended(recorded(&first), operator_runs);
-    let mut tasks = JoinSet::new();
-    let mut operator = Operator::start(&mut tasks, cluster, settings, azure);
-    operator.diagnosis.evidence = Arc::new(Evidence {
-        operator_runs,
+    let operator_pods = client.operator_pods(&settings).await;
+    let lookups = Lookups {
+        operator_pods,
         karpenters,
-        ..Evidence::default()
-    });
+        ..Lookups::default()
+    };
+    settings.unattended = is_unattended(recorded(&first), lookups.keeper_has_pod());
+    let (mut tasks, polls_azure) = (JoinSet::new(), azure.is_some());
+    let reporter = Reporter::new(
+        Part::Keeper,
+        &client,
+        &settings,
+        Arc::new(Metrics::new(&[])),
+    );
+    let mut operator = Keeper::start(&mut tasks, client, settings, azure, reporter);
+    operator.reconciler.lookups = Arc::new(lookups);
     let mut progress = SyncProgress::default();
     let mut said = None;
     let (mut outcome, waiting) = loop {
         let outcome = supervised(&mut tasks, operator.reconcile_once()).await?;
-        let facts = operator.facts(&outcome);
+        let facts = operator.reconciler.facts(&outcome);
         progress.restarting |= operator.has_restarted;
         progress.note(&facts);
-        let waiting = progress.waiting_for(&facts, &check(&facts));
+        let waiting = progress.waiting_for(&facts, &with_karpenter_s(&facts));
         // Nodes, claims and Azure are read beside the loop, and may give it more to do.
         let has_read_all = facts.background.watches_have_answered()
             && (!polls_azure || facts.background.azure_has_answered());
@@ -98,16 +106,12 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
     };
     if revoked.is_some() {
         // The certificate requests come last, so that they do not delay a revocation.
-        let Operator {
-            reconciler,
-            diagnosis,
-            ..
-        } = &mut operator;
-        outcome.look.background.joins.requests = reconciler.cluster.client.join_requests().await;
-        reconciler.follow_up(diagnosis, &outcome).await;
+        let requests = operator.reconciler.cluster.client.requests().list().await;
+        outcome.look.background.joins.requests = requests.whole();
+        operator.reconciler.follow_up(&outcome).await;
     }
-    let facts = operator.facts(&outcome);
-    let findings = check(&facts);
+    let facts = operator.reconciler.facts(&outcome);
+    let findings = with_karpenter_s(&facts);
     let outcome = if args.dry_run {
         SyncOutcome::of_dry_run(&facts, &forecast(&operator.reconciler, &outcome.look).await)
     } else {
@@ -126,9 +130,25 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
     }
     screen.findings(&findings);
     let printed = print(&screen.finish());
-    operator.reporter.flush().await;
+    operator.reporter.reporter.flush().await;
     printed?;
     Ok(outcome.health.into())
+}
+
+/// The keeper's findings, and the one of the diagnosis that says not to wait for Karpenter.
+fn with_karpenter_s(facts: &Facts) -> Vec<Finding> {
+    let objects = &with_karpenter(Objects::default(), facts.snapshot);
+    let down = steps::down(&Input {
+        objects,
+        keeper: None,
+        settings: facts.settings,
+        now: facts.now,
+    });
+    in_order(
+        findings(facts)
+            .into_iter()
+            .chain(down.map(|it| it.found_as(Reason::KarpenterDown))),
+    )
 }
 
 /// The settings that `run` has recorded.

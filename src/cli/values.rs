@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use regex_lite::Regex;
 use reqwest::Url;
-use strum::VariantArray;
+use strum::{VariantArray, VariantNames};
 use tracing::level_filters::LevelFilter;
 
 use crate::model::text::is_credential;
 use crate::model::time::{DAY, SECOND, Span, brief};
-use crate::model::{EventKind, LONGEST_SPAN, is_group};
+use crate::model::{EventKind, Kind, LONGEST_SPAN, is_group};
 
 /// Adds up the terms itself, because humantime panics on a sum that just overflows.
 fn duration(text: &str) -> Option<Duration> {
@@ -84,6 +84,27 @@ pub fn secret_name(text: &str) -> Result<String, String> {
     let pattern = format!(r"{DNS_LABEL}(\.{DNS_LABEL})*");
     let expected = "lower-case letters, digits, dashes and dots, such as karpenter-bootstrap-token";
     matching(text, &pattern, 253, expected)
+}
+
+/// An object as kubectl takes it: `KIND/NAME`, `KIND NAME` or a pod's name. A kind may be plural, and have its group.
+pub fn object(words: &[String]) -> Result<(Kind, String), String> {
+    let text = words.join("/").trim().to_lowercase();
+    let (kind, name) = text.split_once('/').unwrap_or(("pod", &text));
+    let kind = kind.split('.').next().unwrap_or_default();
+    let kinds = Kind::VARIANTS.join(", ");
+    let kind = kind.parse().or_else(|_| kind.trim_end_matches('s').parse());
+    let kind = kind.map_err(|_| format!("`why` takes KIND/NAME, and the kinds are {kinds}"))?;
+    let expected =
+        "one object, such as deploy/web, with a name of letters, digits, dashes and dots";
+    Ok((
+        kind,
+        matching(
+            name,
+            &format!(r"{DNS_LABEL}(\.{DNS_LABEL})*"),
+            253,
+            expected,
+        )?,
+    ))
 }
 
 pub fn secret_key(text: &str) -> Result<String, String> {

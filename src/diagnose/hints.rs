@@ -1,64 +1,163 @@
-//! The commands that advice suggests. Each reaches the same cluster and Karpenter as this process does.
+//! All that goes by Karpenter's or Azure's wording. Words choose a hint. The first three functions are the exceptions.
 
-use crate::model::text::{prefixed, quoted};
-use crate::model::{Location, Settings, Source};
+use itertools::Itertools;
 
-impl Settings {
-    pub fn kubectl(&self, arguments: &str) -> String {
-        format!("kubectl{} {arguments}", self.kubectl_flags)
+use super::input::Input;
+use crate::model::text::{clean, quoted};
+use crate::model::{Hearsay, LaunchError, Remark};
+
+/// Azure has no room or no quota. A VM that fails after Azure has accepted it has no code that says so.
+pub fn is_shortage(error: &LaunchError) -> bool {
+    let is_vague = [
+        "OperationNotAllowed",
+        "LaunchFailed",
+        "CreateInstanceFailed",
+        "AsyncProvisioningError",
+    ]
+    .contains(&error.code.as_str());
+    let text = if is_vague {
+        &error.message
+    } else {
+        &error.code
     }
+    .to_lowercase();
+    let words = [
+        "capacity",
+        "allocation",
+        "unable to allocate",
+        "skunotavailable",
+        "sku is unavailable",
+        "quota",
+    ];
+    words.iter().any(|words| text.contains(words))
+}
 
-    /// A `kubectl` command in Karpenter's namespace.
-    pub fn kubectl_here(&self, arguments: &str) -> String {
-        self.kubectl(&format!("-n {} {arguments}", self.namespace))
-    }
+/// Some refusals, such as those for a volume, come before Karpenter has looked at any pool. They have the same reason.
+pub fn is_about_pools(refusal: &Hearsay) -> bool {
+    let words = [
+        "instance type",
+        "did not tolerate",
+        "incompatible",
+        "topology constraint",
+    ];
+    is_about_a_limit(refusal) || words.iter().any(|words| refusal.mentions(words))
+}
 
-    /// The arguments for `kubectl_here`, narrowed to Karpenter's objects.
-    pub fn selecting(&self, arguments: &str) -> String {
-        format!("{arguments} -l {}", quoted(&self.selector))
-    }
+/// A pool with some room left may be too full for this pod, and only Karpenter knows the size that it needs.
+pub fn is_about_a_limit(refusal: &Hearsay) -> bool {
+    refusal.mentions("limits for nodepool") || refusal.mentions("limits have been exhausted")
+}
 
-    pub fn helm(&self, arguments: &str) -> String {
-        let flags = self
-            .kubectl_flags
-            .replace(" --context ", " --kube-context ");
-        format!("helm{flags} {arguments}")
-    }
+/// Words in the code or the message of a failed launch, and what to do.
+const LAUNCH_HINTS: [(&str, &str); 6] = [
+    (
+        "VMExtensionProvisioning",
+        "The VM's start-up script failed, and its exit code says at which step.",
+    ),
+    (
+        "Authorization",
+        "The identity that creates the VMs lacks a right. Grant it the action that Azure names, on that scope.",
+    ),
+    ("Authentication", CANNOT_LOG_IN),
+    ("Credential", CANNOT_LOG_IN),
+    ("AADSTS", CANNOT_LOG_IN),
+    (
+        "Policy",
+        "An Azure policy forbids the VM. Give it what the policy asks for, or exempt the node resource group.",
+    ),
+];
+const CANNOT_LOG_IN: &str =
+    "Karpenter cannot log in to Azure, so check that its identity exists and has not been changed.";
 
-    /// The `status` command that judges as this process does.
-    pub fn status(&self) -> String {
-        let version = prefixed(" --kubernetes-version ", self.kubernetes_version);
-        self.joinkeeper(&format!("status{version}"))
+pub fn for_a_launch(error: &LaunchError) -> &'static str {
+    if is_shortage(error) {
+        return "Azure has no capacity or no quota for these sizes. Raise the quota if it is used up, or allow more sizes or zones.";
     }
+    let text = error.to_string();
+    let hint = LAUNCH_HINTS.iter().find(|(words, _)| text.contains(words));
+    hint.map_or(
+        "The Activity log of the node resource group has Azure's whole error.",
+        |(_, hint)| hint,
+    )
+}
 
-    pub fn status_at(&self, karpenter: &Location) -> String {
-        let program = self.program;
-        let cluster = &self.kubectl_flags;
-        format!("{program} status{cluster} {}", karpenter.flags())
+/// For a Node that has joined and takes no pods. `kubelet` is what that says of it.
+pub fn for_a_node(input: &Input, unusable: &Remark, kubelet: &Hearsay) -> &'static str {
+    let lacks_network = kubelet.mentions("cni") || kubelet.mentions("etwork");
+    let expects_cilium = input
+        .specs()
+        .any(|spec| spec.network.dataplane.as_deref() == Some("cilium"));
+    match unusable.reason.as_str() {
+        "NodeNotReady" if lacks_network && expects_cilium && input.azure().is_none() => {
+            "No network plugin (CNI) runs on it. Karpenter's NETWORK_DATAPLANE is cilium, as set or by default; if this cluster does not use Cilium, set it to azure."
+        }
+        "NodeNotReady" if lacks_network => {
+            "No network plugin (CNI) runs on it. Check that the plugin's DaemonSet covers this node."
+        }
+        "ResourceNotRegistered" => {
+            "Check that the driver and the device plugin run on it. Their DaemonSets must tolerate the NodePool's taints."
+        }
+        reason if reason.contains("Taint") => {
+            "Check that whatever removes that taint runs on it, or take the taint out of the NodePool's startupTaints."
+        }
+        _ => "Read its conditions and Events.",
     }
+}
 
-    /// A `sync` with another target Secret. A flag that is given twice counts as last given.
-    pub fn sync_into(&self, secret: &str, key: &str) -> String {
-        let (secret, key) = (quoted(secret), quoted(key));
-        format!("{} --secret-name {secret} --secret-key {key}", self.sync())
-    }
+/// What to add to advice to edit an object, if a tool would undo that.
+pub fn at_its_source(owner: Option<&String>) -> String {
+    owner.map_or(String::new(), |owner| {
+        format!(" It belongs to {owner}, so change it there, or the change is undone.")
+    })
+}
 
-    /// The `sync` command that acts as this process would.
-    pub fn sync(&self) -> String {
-        self.sync_from(self.source_flag)
+/// Where AKS runs Karpenter, there is no log to read.
+pub fn or_ask_support(input: &Input) -> &'static str {
+    if input.is_managed() {
+        " AKS runs this Karpenter, so if that does not help, open a support request."
+    } else {
+        ""
     }
+}
 
-    pub fn revoke(&self) -> String {
-        self.joinkeeper("rotate --revoke")
-    }
+/// For the flag `--location`.
+pub fn region(input: &Input) -> String {
+    let of_nodes = input.nodes.all().filter_map(|node| node.region.as_ref());
+    let mut known = input
+        .specs()
+        .filter_map(|spec| spec.region.as_ref())
+        .chain(of_nodes);
+    known
+        .next()
+        .map_or("REGION".to_owned(), |region| quoted(region))
+}
 
-    pub fn sync_from(&self, source: Option<Source>) -> String {
-        self.joinkeeper(&format!("sync{}", prefixed(" --source ", source)))
+/// The flags that give `az aks` this cluster, with placeholders if neither Azure nor Karpenter has named it.
+pub fn az_cluster(input: &Input) -> String {
+    let by_azure = input.azure().and_then(|cluster| cluster.name.as_ref());
+    match by_azure.or_else(|| input.specs().find_map(|spec| spec.cluster_name.as_ref())) {
+        Some(it) => format!(
+            "--resource-group {} --name {}",
+            quoted(&it.resource_group),
+            quoted(&it.name)
+        ),
+        None => "--resource-group RESOURCE_GROUP --name CLUSTER".to_owned(),
     }
+}
 
-    fn joinkeeper(&self, arguments: &str) -> String {
-        let cluster = &self.kubectl_flags;
-        let karpenter = &self.joinkeeper_flags;
-        format!("{} {arguments}{cluster}{karpenter}", self.program)
-    }
+/// The command that reads the VM's own logs. Azure returns only the last 4 KiB of what it prints.
+pub fn read_the_vm_s_logs(provider_id: &str) -> Option<String> {
+    let parts = provider_id
+        .strip_prefix("azure:///subscriptions/")?
+        .split('/')
+        .collect_vec();
+    let [subscription, "resourcegroups", group, .., name] = parts[..] else {
+        return None;
+    };
+    let [subscription, group, name] = [subscription, group, name].map(|part| quoted(&clean(part)));
+    Some(format!(
+        "az vm run-command invoke --subscription {subscription} --resource-group {group} --name {name} \
+         --command-id RunShellScript --scripts \
+         'journalctl -u kubelet --no-pager | tail -c 2000; tail -c 2000 /var/log/azure/cluster-provision.log'"
+    ))
 }

@@ -1,16 +1,30 @@
-//! The diagnosis: can nodes join, and if not, what must change?
+//! The diagnosis: can nodes join, and why does this pod wait? It is pure, and writes nothing.
 //!
-//! [`evidence`] adds to the keeper's assessment what the cluster shows of pools, claims and VMs. From those
-//! [`Facts`], [`checks`] says what is wrong, and [`report`] what a command should say at its end. All of it is pure,
-//! and nothing here writes or holds up a write.
+//! A node comes in five [steps](crate::model::Step). From the [`Input`], each of these builds on the one before:
+//!
+//! | Module | Says |
+//! |---|---|
+//! | [`attempts`] | How far each claim got, and how it ended |
+//! | [`pools`] | Whether each pool is blocked, failing at a step, working or untried |
+//! | [`workloads`] | Which claim or pool each waiting pod depends on |
+//! | [`steps`] | The findings, a file for each step |
+//! | [`verdict`] | Yes, no or unknown |
+//!
+//! [`why`] is the same, seen from one object.
 
-pub mod checks;
-pub mod evidence;
-mod finding;
+pub mod attempts;
+mod compare;
+mod fit;
 mod hints;
-pub mod report;
+mod input;
+pub mod known_faults;
+pub mod pools;
+pub mod rows;
+pub mod steps;
+pub mod verdict;
+pub mod why;
+pub mod workloads;
 
-pub use checks::{CHECKS, check, next_change};
-pub use evidence::diagnosis::Diagnosis;
-pub use evidence::facts::Facts;
-pub use finding::{Finding, Problem, Severity};
+pub use attempts::Attempt;
+pub use input::{Input, Presence};
+pub use workloads::Diagnosis;

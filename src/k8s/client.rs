@@ -20,6 +20,8 @@ pub struct Client {
     pub(super) deadline: Duration,
     /// The API server's host and port.
     pub server: String,
+    /// The context's name, or in a pod the server's.
+    pub name: String,
     /// The credential is the pod's own, and not a kubeconfig's.
     pub in_cluster: bool,
 }

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use itertools::Itertools;
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{ApiResource, DeleteParams, ListParams, Patch, PatchParams, PostParams};
+use kube::core::DynamicResourceScope;
 use kube::{Api, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,9 +16,9 @@ use crate::model::{ApiResult, Failure, FailureKind, Token};
 
 pub const FIELD_MANAGER: &str = "joinkeeper";
 /// Small, since a page is held whole while it is decoded.
-pub const PAGE: u32 = 100;
+const PAGE: u32 = 100;
 /// Four times the nodes that AKS allows in a cluster.
-const MOST_OBJECTS: usize = 20_000;
+pub const MOST_OBJECTS: usize = 20_000;
 
 /// What kube asks of a type that is read or watched.
 pub trait Object: Resource + Clone + Debug + DeserializeOwned + Send + 'static {}
@@ -28,16 +29,17 @@ pub trait Namespaced: Object<DynamicType = (), Scope = NamespaceResourceScope> {
 impl<K: Object<DynamicType = (), Scope = NamespaceResourceScope>> Namespaced for K {}
 
 /// The objects of one kind, in one namespace or in all.
+#[derive(Clone)]
 pub struct Collection<K> {
-    client: Client,
+    pub client: Client,
     /// For a watch or a subresource. A request through this has no deadline unless it is given one.
     pub api: Api<K>,
     /// As `kubectl auth can-i` has it, such as `deployments.apps in kube-system`.
     name: String,
     /// How they are listed. A watch takes only the selectors from this.
     pub selection: ListParams,
-    /// A longer list, or a larger inventory, is a failure.
-    pub most: usize,
+    /// A longer list is a failure.
+    most: usize,
 }
 
 impl Client {
@@ -49,12 +51,16 @@ impl Client {
         self.collection(Api::all(self.kube.clone()), &())
     }
 
-    /// For a kind that has no type in k8s-openapi, or of which only a part is decoded.
-    pub(super) fn all_of<K>(&self, kind: &ApiResource) -> Collection<K>
+    /// For a kind that is decoded later, in one namespace or in all.
+    pub(super) fn of_kind<K>(&self, kind: &ApiResource, namespace: Option<&str>) -> Collection<K>
     where
-        K: Resource<DynamicType = ApiResource>,
+        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
     {
-        self.collection(Api::all_with(self.kube.clone(), kind), kind)
+        let api = match namespace {
+            Some(namespace) => Api::namespaced_with(self.kube.clone(), namespace, kind),
+            None => Api::all_with(self.kube.clone(), kind),
+        };
+        self.collection(api, kind)
     }
 
     fn collection<K: Resource>(&self, api: Api<K>, kind: &K::DynamicType) -> Collection<K> {
@@ -110,8 +116,8 @@ impl<K: Object> Collection<K> {
         Ok(kept.into_iter().collect())
     }
 
-    /// Lists a page at a time, so that thousands of objects are never held at once.
-    pub async fn for_each(&self, mut visit: impl FnMut(K)) -> ApiResult<()> {
+    /// Lists a page at a time, so that thousands of objects are never held at once. Returns the list's version.
+    pub async fn for_each(&self, mut visit: impl FnMut(K)) -> ApiResult<String> {
         let mut params = self.selection.clone();
         let mut seen = 0;
         loop {
@@ -119,24 +125,24 @@ impl<K: Object> Collection<K> {
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             let is_last = params.continue_token.is_none();
             // An empty page counts as full, so that a list ends even if the server never says so.
-            let at_least = if is_last { 0 } else { PAGE as usize };
-            seen += page.items.len().max(at_least);
+            seen += match page.items.len() {
+                0 if !is_last => PAGE as usize,
+                length => length,
+            };
             if seen > self.most {
                 let selectors = params.label_selector.iter().chain(&params.field_selector);
                 let which = selectors.map(|term| format!(" with {term}")).join("");
-                return Err(self.too_many(&which));
+                let why = format!(
+                    "there are more than joinkeeper's limit of {}{which}",
+                    self.most
+                );
+                return Err(Failure::unavailable(&self.right("list"), &why));
             }
             page.items.into_iter().for_each(&mut visit);
             if is_last {
-                return Ok(());
+                return Ok(page.metadata.resource_version.unwrap_or_default());
             }
         }
-    }
-
-    /// `which` follows the limit in the message.
-    pub fn too_many(&self, which: &str) -> Failure {
-        let why = format!("there are more than joinkeeper's limit of {}", self.most);
-        Failure::unavailable(&self.right("list"), &(why + which))
     }
 
     pub async fn delete(&self, name: &str, params: &DeleteParams) -> ApiResult<()> {
@@ -144,7 +150,7 @@ impl<K: Object> Collection<K> {
         self.call("delete", None, request).await.map(drop)
     }
 
-    async fn call<T>(
+    pub async fn call<T>(
         &self,
         verb: &str,
         carried: Option<&Token>,

@@ -47,6 +47,7 @@ pub async fn connect(
         anonymous: checked(build(anonymous).await?, clock.clone(), deadline),
         clock,
         deadline,
+        name: kubeconfig.context_name(context).unwrap_or(server.clone()),
         server,
         in_cluster,
     })

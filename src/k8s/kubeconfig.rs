@@ -59,6 +59,12 @@ impl Kubeconfig {
         Ok(content)
     }
 
+    pub(super) fn context_name(&self, named: Option<&str>) -> Option<String> {
+        named
+            .or(self.content.as_ref()?.current_context.as_deref())
+            .map(clean_name)
+    }
+
     pub(super) fn is_missing(&self) -> bool {
         self.content.is_none()
     }

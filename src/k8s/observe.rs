@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Namespace, Node};
 use super::client::Client;
 use super::collection::{Collection, Namespaced};
 use super::convert::secrets::{self, TOKEN_TYPE};
-use super::convert::workloads;
+use super::convert::{nodes, workloads};
 use crate::model::{
     ApiResult, Deployment, Failure, FailureKind, Host, Pod, Settings, Snapshot, Target, Tokens,
 };
@@ -93,7 +93,7 @@ impl Client {
     pub async fn host(&self, name: &str) -> ApiResult<Option<Host>> {
         let nodes = self.all::<Node>().named(name).at_most(1);
         let mut found: Vec<_> = nodes.list(Some).await?;
-        Ok(found.pop().map(workloads::host))
+        Ok(found.pop().map(nodes::host))
     }
 
     /// The order of restarts is a courtesy, so an unreadable Lease holds nothing up.

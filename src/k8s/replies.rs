@@ -1,11 +1,10 @@
-//! What kube does not do with a reply of the API server: wait out throttling, set the clock, limit the size, and
-//! survive a time that is out of its range.
+//! What kube does not do with a reply of the API server: wait out throttling, set the clock, and limit the size.
 
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
-use http::{HeaderName, Method, Request, Response, StatusCode, header};
-use http_body_util::{BodyExt, StreamBody};
+use http::{HeaderName, Method, Request, Response, StatusCode, Uri, header};
+use http_body_util::{BodyExt, LengthLimitError, Limited, StreamBody};
 use hyper::body::{Bytes, Frame};
 use kube::client::Body;
 use tokio::time::{Instant, sleep};
@@ -14,6 +13,8 @@ use tower::{BoxError, service_fn};
 use super::clock::Clock;
 
 const LARGEST_REPLY: usize = 16 << 20;
+/// A page that is larger is asked for again, with fewer objects.
+const LARGEST_PAGE: usize = 2 << 20;
 
 /// A client that sends through `inner`, and checks each reply. `deadline` is that of one call.
 pub fn checked(inner: kube::Client, clock: Clock, deadline: Duration) -> kube::Client {
@@ -39,20 +40,29 @@ pub fn checked(inner: kube::Client, clock: Clock, deadline: Duration) -> kube::C
     kube::Client::new(service_fn(send), namespace)
 }
 
-/// Asks again after a 429, unless the pause would outlast the deadline. A throttled write is planned anew instead.
+/// Asks again for a page that is too large. It does after a 429 too, unless the pause would outlast the deadline. A throttled write is planned anew instead.
 async fn read(
     client: &kube::Client,
     request: Request<Body>,
     deadline: Duration,
 ) -> kube::Result<Response<Body>> {
     let started = Instant::now();
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let body = body.collect_bytes().await?;
     loop {
         let request = Request::from_parts(head.clone(), body.clone().into());
         let reply = client.send(request).await?;
         if reply.status() != StatusCode::TOO_MANY_REQUESTS {
-            return Ok(reply);
+            let Some(smaller) = with_a_smaller_page(&head.uri) else {
+                return Ok(reply);
+            };
+            let (reply, page) = reply.into_parts();
+            match Limited::new(page, LARGEST_PAGE).collect().await {
+                Ok(page) => return Ok(Response::from_parts(reply, page.to_bytes().into())),
+                Err(error) if error.is::<LengthLimitError>() => head.uri = smaller,
+                Err(error) => return Err(kube::Error::Service(error)),
+            }
+            continue;
         }
         let asked = header_text(&reply, &header::RETRY_AFTER).and_then(|text| text.parse().ok());
         let pause = Duration::from_secs(asked.unwrap_or(1).max(1));
@@ -63,6 +73,17 @@ async fn read(
     }
 }
 
+/// `None` unless this asks for a page of several objects.
+fn with_a_smaller_page(uri: &Uri) -> Option<Uri> {
+    let mut parameters = uri.query()?.split('&');
+    let limit = parameters.find_map(|it| it.strip_prefix("limit=")?.parse::<u32>().ok())?;
+    let smaller = format!("limit={}", limit / 10);
+    let uri = uri
+        .to_string()
+        .replacen(&format!("limit={limit}"), &smaller, 1);
+    if limit >= 10 { uri.parse().ok() } else { None }
+}
+
 fn header_text<'a>(reply: &'a Response<Body>, name: &HeaderName) -> Option<&'a str> {
     reply.headers().get(name)?.to_str().ok()
 }
@@ -70,7 +91,6 @@ fn header_text<'a>(reply: &'a Response<Body>, name: &HeaderName) -> Option<&'a s
 /// `http_body_util::Limited` would not do: a watch has no end, so its limit is for each event, which is one line.
 fn frames(body: Body, is_watch: bool) -> impl Stream<Item = Result<Frame<Bytes>, BoxError>> {
     let mut size = 0;
-    let mut last_days = LastDays::default();
     body.into_data_stream().map(move |data| {
         let data = data?;
         size += data.len();
@@ -81,36 +101,8 @@ fn frames(body: Body, is_watch: bool) -> impl Stream<Item = Result<Frame<Bytes>,
             let why = format!("the reply is over the limit of {} MiB", LARGEST_REPLY >> 20);
             return Err(why.into());
         }
-        Ok(Frame::data(last_days.move_back(data)))
+        Ok(Frame::data(data))
     })
-}
-
-/// Kubernetes accepts times to the end of the year 9999, which some tools write for "never". k8s-openapi's end on
-/// 30 December, and one later time in any field fails a whole list. So the last two days are moved back by ten.
-#[derive(Default)]
-struct LastDays {
-    /// How much of `START` has just gone by, since a time may span two chunks.
-    matched: usize,
-}
-
-impl LastDays {
-    const START: &[u8] = b"\"9999-12-3";
-
-    fn move_back(&mut self, chunk: Bytes) -> Bytes {
-        let mut chunk = Vec::from(chunk);
-        for byte in &mut chunk {
-            self.matched = if *byte == Self::START[self.matched] {
-                self.matched + 1
-            } else {
-                usize::from(*byte == b'"')
-            };
-            if self.matched == Self::START.len() {
-                *byte = b'2';
-                self.matched = 0;
-            }
-        }
-        chunk.into()
-    }
 }
 
 #[cfg(test)]

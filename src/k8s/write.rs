@@ -1,34 +1,18 @@
-//! Every write that joinkeeper makes. Each is conditional on what the plan saw, which is why two copies can run at once.
+//! Every write that the keeper plans. Each is conditional on what the plan saw, which is why two copies can run at once.
 
-use k8s_openapi::api::core::v1::{self as core, Event, EventSource, ObjectReference, Secret};
-use kube::api::{DeleteParams, EvictParams, ObjectMeta, PostParams, Preconditions};
+use k8s_openapi::api::core::v1::{self as core, Secret};
+use kube::api::{DeleteParams, EvictParams, PostParams, Preconditions};
 
 use serde_json::json;
 
 use super::client::Client;
-use super::collection::{FIELD_MANAGER, post_params};
-use super::convert::meta_time;
+use super::collection::post_params;
 use super::convert::secrets::{self, RENEWED, RETIRED, token_name};
-use crate::model::text::checksum;
 use crate::model::time::{Time, stamp};
 use crate::model::{
     ApiResult, Failure, FailureKind, Pod, Settings, Stop, StoredState, Target, Token, TokenSecret,
     Write,
 };
-
-/// The API server's limit for Events of the newer API.
-const LONGEST_EVENT: usize = 1024;
-
-/// What a Kubernetes Event on the target Secret is to say.
-#[derive(Clone, Debug)]
-pub struct Notice {
-    pub reason: &'static str,
-    pub warning: bool,
-    pub message: String,
-    /// Names the change. Copies that report one change use one key, so it is stored once.
-    pub key: String,
-    pub secret_uid: Option<String>,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
@@ -173,41 +157,5 @@ impl Client {
         params.dry_run = effect == Effect::DryRun;
         let pods = self.namespaced::<core::Pod>(&settings.namespace);
         pods.delete(&pod.name, &params).await
-    }
-
-    /// kube's `Recorder` is not used: it merges repeats of a reason and keeps the first message.
-    pub async fn record_event(&self, settings: &Settings, notice: Notice) -> ApiResult<()> {
-        let change = format!("{} {} {}", settings.secret_name, notice.reason, notice.key);
-        let end = notice.message.floor_char_boundary(LONGEST_EVENT);
-        let event = Event {
-            metadata: ObjectMeta {
-                name: Some(format!("joinkeeper.{}", checksum(&change, 8))),
-                ..ObjectMeta::default()
-            },
-            involved_object: ObjectReference {
-                api_version: Some("v1".to_owned()),
-                kind: Some("Secret".to_owned()),
-                namespace: Some(settings.namespace.clone()),
-                name: Some(settings.secret_name.clone()),
-                uid: notice.secret_uid,
-                ..ObjectReference::default()
-            },
-            type_: Some(if notice.warning { "Warning" } else { "Normal" }.to_owned()),
-            reason: Some(notice.reason.to_owned()),
-            message: Some(notice.message[..end].to_owned()),
-            source: Some(EventSource {
-                component: Some(FIELD_MANAGER.to_owned()),
-                host: None,
-            }),
-            first_timestamp: meta_time(self.now()),
-            last_timestamp: meta_time(self.now()),
-            count: Some(1),
-            ..Event::default()
-        };
-        let events = self.namespaced(&settings.namespace);
-        match events.create(&event, None).await {
-            Err(failure) if failure.kind == FailureKind::Conflict => Ok(()),
-            other => other.map(drop),
-        }
     }
 }

@@ -37,7 +37,7 @@ pub struct Memory {
     pub(super) stored: StoredState,
 }
 
-/// All that the keeper learns from the diagnosis.
+/// What the audit has found out about joins.
 #[derive(Debug, Default)]
 pub struct JoinReport {
     /// By claim, the requests that were denied or have long been pending. They may count against own tokens.
@@ -299,7 +299,7 @@ impl Memory {
             .take_if(|since| last_issued >= Some(*since));
     }
 
-    /// Takes in what the diagnosis has found out about joins, and says whether that was news.
+    /// Takes in what the audit has found out, and says whether that was news.
     pub fn told(
         &mut self,
         report: JoinReport,

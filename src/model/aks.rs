@@ -1,5 +1,7 @@
 //! The cluster as AKS shows it: by its own pools' Nodes, and through Azure Resource Manager (ARM).
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::time::Time;
 
 /// AKS allows 100 pools.
@@ -18,28 +20,35 @@ pub struct PoolNode {
 pub struct ManagedCluster {
     /// When the request was sent.
     pub asked_at: Time,
-    pub name: Option<ClusterName>,
     pub power: Power,
     pub pools: Vec<AgentPool>,
+    pub rbac_disabled: bool,
+    pub facts: ClusterFacts,
+}
+
+/// The part of that answer that bears on Karpenter's VMs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ClusterFacts {
+    pub name: Option<ClusterName>,
     /// The API server's names.
     pub hosts: Vec<String>,
     pub network: Network,
-    pub unsupported_network: Vec<&'static str>,
+    pub unsupported_network: Vec<String>,
     pub ip_based_backend_pool: bool,
-    pub rbac_disabled: bool,
     /// Whether AKS runs Karpenter itself. Older API versions do not say.
     pub auto_provisioning: Option<bool>,
 }
 
 /// How `az aks` addresses the cluster.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ClusterName {
     pub resource_group: String,
     pub name: String,
 }
 
 /// The settings on which Karpenter and the cluster must agree, in lower case. `None` is unknown.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Network {
     pub plugin: Option<String>,
     /// `overlay`, or empty.

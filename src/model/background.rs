@@ -1,14 +1,12 @@
-//! What is large, slow or far away. Tasks beside the loop gather it, so that it never delays a repair.
+//! What the keeper knows of that is large, slow or far away. Tasks beside the loop gather it, so that it never delays a repair.
 //!
 //! A pass takes whatever has arrived. Until a part has, it is a failure of the kind `Pending`.
 
 use std::sync::Arc;
 
-use super::pool::{NodeClass, Pool};
-use super::snapshot::Inventory;
-use super::waiting::WaitingPod;
 use crate::model::{
-    ApiResult, AzureFailure, Claim, Failure, FailureKind, Joins, ManagedCluster, PoolNode,
+    ApiResult, AzureFailure, Claim, Failure, FailureKind, Inventory, Joins, ManagedCluster,
+    PoolNode,
 };
 
 /// Cheap to clone, since each step of a pass takes a copy.
@@ -17,10 +15,6 @@ pub struct Background {
     pub claims: ApiResult<Inventory<Claim>>,
     pub nodes: ApiResult<Inventory<PoolNode>>,
     pub joins: Joins,
-    /// Only the diagnosis reads this and the next two.
-    pub pools: ApiResult<Inventory<Pool>>,
-    pub classes: ApiResult<Inventory<NodeClass>>,
-    pub waiting: ApiResult<Inventory<WaitingPod>>,
     /// Azure's last answer. It outlives a failed poll, since what cannot be seen has not cleared.
     pub managed_cluster: Option<Arc<ManagedCluster>>,
     /// Why the last poll failed, if it did.
@@ -33,9 +27,6 @@ impl Default for Background {
             claims: Err(Failure::pending()),
             nodes: Err(Failure::pending()),
             joins: Joins::default(),
-            pools: Err(Failure::pending()),
-            classes: Err(Failure::pending()),
-            waiting: Err(Failure::pending()),
             managed_cluster: None,
             azure_failure: None,
         }
@@ -65,15 +56,6 @@ impl Background {
     pub fn watches_have_answered(&self) -> bool {
         let mut failures = itertools::chain(self.claims.as_ref().err(), self.nodes.as_ref().err());
         failures.all(|failure| failure.kind != FailureKind::Pending)
-    }
-
-    /// The failures among the reads of pools, classes and waiting pods.
-    pub fn unread_pools_and_pods(&self) -> impl Iterator<Item = &Failure> {
-        itertools::chain!(
-            self.pools.as_ref().err(),
-            self.classes.as_ref().err(),
-            self.waiting.as_ref().err()
-        )
     }
 
     pub fn azure_has_answered(&self) -> bool {

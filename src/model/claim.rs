@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::settings::Settings;
-use crate::model::time::{Time, after};
+use crate::model::time::{Span, Time, after};
 
 /// Azure's error code when a NIC is added to a backend pool of type `nodeIP`.
 pub const MIXED_BACKEND_POOL: &str =
@@ -28,10 +28,11 @@ pub struct Claim {
     /// Its Node's name, once that has registered.
     pub node: Option<String>,
     /// Set while its Node has registered and Karpenter does not count it as initialized.
-    pub unusable: Option<Box<Unusable>>,
+    pub unusable: Option<Box<Remark>>,
     /// Why Karpenter does not register a Node that it has found, if it says.
     pub not_registered: Option<String>,
-    pub drift: Option<Box<Drift>>,
+    /// Karpenter has found that its Node is not what the pool asks for, and will replace it.
+    pub drift: Option<Box<Remark>>,
 }
 
 /// What may set a VM apart from others with the same image. A field is empty until Karpenter has chosen.
@@ -42,31 +43,12 @@ pub struct VmKind {
     pub zone: String,
 }
 
-/// Karpenter has found that the claim's Node is not what its pool asks for, and will replace it.
+/// A condition that says what is amiss, in Karpenter's words.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Drift {
+pub struct Remark {
     pub since: Time,
     pub reason: String,
-}
-
-/// Why a claim's Node takes no pods yet.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Unusable {
-    pub since: Time,
-    pub lacks: Lack,
-    /// Karpenter's words.
     pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lack {
-    /// The Node is not Ready, as when it has no network plugin (CNI).
-    Readiness,
-    /// It does not offer something that the claim asks for, such as a GPU.
-    Resource,
-    /// A taint that should go has stayed.
-    TaintRemoval,
-    Other,
 }
 
 /// What Karpenter says of a claim.
@@ -92,52 +74,6 @@ pub struct LaunchError {
     pub message: String,
 }
 
-impl LaunchError {
-    /// The VM was made, and its start-up script failed.
-    pub fn is_of_the_script(&self) -> bool {
-        self.code.starts_with("VMExtensionProvisioning")
-    }
-
-    pub fn lacks_a_right(&self) -> bool {
-        self.code.contains("Authorization")
-    }
-
-    /// Karpenter has no Entra token, or one that Azure refuses.
-    pub fn is_of_a_login(&self) -> bool {
-        self.code.contains("Authentication")
-            || ["Credential", "AADSTS"]
-                .iter()
-                .any(|word| self.message.contains(word))
-    }
-
-    /// Azure has no room or no quota. Karpenter answers that by trying another size or zone.
-    pub fn is_shortage(&self) -> bool {
-        const WORDS: [&str; 7] = [
-            "capacity",
-            "allocationfail",
-            "allocationrequest",
-            "skunotavailable",
-            "quota",
-            "unable to allocate",
-            "sku is unavailable",
-        ];
-        // Only these say too little by themselves. Other messages have such words too, as that of a full subnet.
-        const GENERAL_CODES: [&str; 4] = [
-            "OperationNotAllowed",
-            "LaunchFailed",
-            "CreateInstanceFailed",
-            "AsyncProvisioningError",
-        ];
-        let text = if GENERAL_CODES.contains(&self.code.as_str()) {
-            &self.message
-        } else {
-            &self.code
-        };
-        let text = text.to_lowercase();
-        WORDS.iter().any(|words| text.contains(words))
-    }
-}
-
 impl fmt::Display for LaunchError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.message.as_str() {
@@ -152,11 +88,6 @@ impl Claim {
         matches!(self.phase, ClaimPhase::Registered { .. })
     }
 
-    /// Its Node has joined, and takes pods.
-    pub fn is_usable(&self) -> bool {
-        self.is_registered() && self.unusable.is_none()
-    }
-
     pub fn registered_at(&self) -> Option<Time> {
         match self.phase {
             ClaimPhase::Registered { at } => Some(at),
@@ -169,9 +100,12 @@ impl Claim {
         let ClaimPhase::Launched { at, .. } = self.phase else {
             return None;
         };
-        // A GPU's driver is installed before the kubelet starts.
-        let multiple = if self.vm.has_gpu { 3 } else { 1 };
-        Some(after(at, settings.join_timeout * multiple))
+        Some(after(at, self.patience(settings)))
+    }
+
+    /// How long each step may take. A GPU's driver is installed before the kubelet starts, and its plugin after.
+    pub fn patience(&self, settings: &Settings) -> Span {
+        settings.join_timeout * if self.vm.has_gpu { 3 } else { 1 }
     }
 
     /// Known while its VM is awaited.
@@ -189,6 +123,17 @@ impl Claim {
             ClaimPhase::LaunchFailed(error) => Some(error),
             _ => None,
         }
+    }
+
+    /// The names in which its kubelet may ask for a certificate.
+    pub fn vm_names(&self) -> impl Iterator<Item = String> + use<> {
+        let by_id = self.provider_id().and_then(|id| id.rsplit('/').next());
+        let names = [
+            Some(vm_name(&self.name)),
+            by_id.map(str::to_owned),
+            self.node.clone(),
+        ];
+        names.into_iter().flatten()
     }
 
     pub fn node_name(&self) -> String {
@@ -215,8 +160,6 @@ pub enum JoinStage {
     CsrPending,
     CsrDenied,
     Issued,
-    /// Its Node came, and the cloud controller deleted it.
-    NodeDeleted,
     /// Its Node exists, and Karpenter has not registered it.
     Joined,
 }
@@ -226,17 +169,4 @@ pub enum JoinStage {
 pub struct CertificateRequest {
     pub token_id: String,
     pub created: Time,
-}
-
-/// What a claim's Node says of itself.
-#[derive(Clone, Debug, PartialEq)]
-pub enum NodeState {
-    /// Nodes could not be read.
-    Unknown,
-    Gone,
-    Ready,
-    /// With the kubelet's words.
-    NotReady(String),
-    /// Its kubelet has not reported since then.
-    Silent(Time),
 }

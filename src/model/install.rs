@@ -1,10 +1,11 @@
-//! Where a Karpenter is installed, and by what.
+//! Where Karpenter and the operator are installed, and who changes them.
 
 use crate::model::text::{prefixed, quoted};
+use crate::model::time::Time;
 
 /// The `--namespace` and `--selector` that lead to one Karpenter.
 /// It is shown as the sentence with which a command says that it has had to look.
-#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 #[display("Karpenter runs in namespace {namespace} as Deployment {deployment}, so this is as with {}.", self.flags())]
 pub struct Location {
     pub namespace: String,
@@ -19,21 +20,26 @@ impl Location {
     }
 }
 
-/// What made Karpenter's Deployment, and so where its settings are changed.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Installer {
-    Helm(Release),
-    /// Flux or Argo CD, which would undo a change by hand. This names the object that has the values.
-    GitOps(String),
-    #[default]
-    Unknown,
+/// A pod in which `joinkeeper run` runs, or is meant to.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+pub struct OperatorPod {
+    /// As `namespace/name`.
+    pub name: String,
+    pub version: Option<String>,
+    pub ready: bool,
+    /// Why it does not run, such as `ImagePullBackOff`.
+    pub trouble: Option<String>,
+    /// It is not the diagnosis alone.
+    pub keeps: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Release {
-    pub name: String,
-    pub namespace: String,
-    pub chart_version: String,
+/// Who last wrote a part of an object's spec, by its `managedFields`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Edit {
+    pub by: String,
+    pub at: Time,
+    /// The fields that this writer owns. It has changed at least one.
+    pub fields: Vec<String>,
 }
 
 /// The label that Karpenter's chart gives it, unless its name is overridden.

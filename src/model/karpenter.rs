@@ -1,13 +1,13 @@
 //! Karpenter's pods and Deployment, cut down to what joinkeeper needs.
 
 use crate::model::time::Time;
-use crate::model::{ClusterName, Installer, Network, Placement, TokenValue, Version};
+use crate::model::{ClusterName, Edit, Network, Placement, TokenValue, Version};
 
 /// The variable that Karpenter reads its token from.
 pub const TOKEN_VARIABLE: &str = "KUBELET_BOOTSTRAP_TOKEN";
 
 /// A pod of Karpenter's that has not ended.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub name: String,
     pub uid: String,
@@ -59,7 +59,7 @@ pub enum Trouble {
     Waiting(String),
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Deployment {
     pub name: String,
     pub replicas: usize,
@@ -68,9 +68,9 @@ pub struct Deployment {
     pub create_failure: Option<String>,
     /// The latest change of its conditions, or its creation.
     pub changed: Time,
-    pub installer: Installer,
-    /// When kubectl made it read the Secret, while no tool that manages it has done the same.
-    pub patched_at: Option<Time>,
+    /// The tool that would undo a change by hand, such as `Flux's HelmRelease a/b`.
+    pub owner: Option<String>,
+    pub edits: Vec<Edit>,
     pub spec: KarpenterSpec,
 }
 
@@ -90,6 +90,7 @@ pub struct KarpenterSpec {
     pub aks_bootstraps: bool,
     pub endpoint_host: Option<String>,
     pub cluster_name: Option<ClusterName>,
+    pub region: Option<String>,
     pub network: Network,
     pub network_policy: Option<String>,
     pub kubelet_client_id: Option<String>,

@@ -4,28 +4,37 @@
 //! by the time that it is in one of these types. They are all imported from here, as `crate::model::Pod`.
 
 mod aks;
-mod audit;
 mod background;
 mod claim;
-mod evidence;
+mod commands;
+mod event;
 mod failure;
+mod finding;
 mod install;
+mod joins;
 mod karpenter;
+mod listed;
+mod lookups;
+mod node;
+mod objects;
+mod pending;
 mod placement;
 mod pool;
+mod reason;
+mod report;
 mod settings;
 mod snapshot;
 mod stored;
+mod subject;
 pub mod text;
 pub mod time;
 mod token;
 mod version;
-mod vms;
-mod waiting;
 mod write;
 
 pub use self::{
-    aks::*, audit::*, background::*, claim::*, evidence::*, failure::*, install::*, karpenter::*,
-    placement::*, pool::*, settings::*, snapshot::*, stored::*, token::*, version::*, vms::*,
-    waiting::*, write::*,
+    aks::*, background::*, claim::*, event::*, failure::*, finding::*, install::*, joins::*,
+    karpenter::*, listed::*, lookups::*, node::*, objects::*, pending::*, placement::*, pool::*,
+    reason::*, report::*, settings::*, snapshot::*, stored::*, subject::*, token::*, version::*,
+    write::*,
 };

@@ -1,9 +1,14 @@
 //! Whether a node would take a pod: the scheduler's rules for taints, selectors and node affinity.
 
 use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::model::text::clean;
 
 /// The key under which a node's name stands among its labels, as an affinity's `matchFields` names it.
 pub const NODE_NAME: &str = "metadata.name";
+
+pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 
 /// The Node that a Karpenter pod runs on.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,6 +51,8 @@ pub struct Placement {
     pub node_selector: BTreeMap<String, String>,
     /// The terms of its required node affinity. One of them must hold, unless there is none.
     pub affinity: Vec<Vec<NodeRequirement>>,
+    /// The heaviest term of its preferred node affinity asks for a node that is not Karpenter's.
+    pub prefers_no_pool: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -81,7 +88,51 @@ impl Placement {
     }
 }
 
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.value.as_str() {
+            "" => write!(f, "{}:{}", self.key, self.effect),
+            value => write!(f, "{}={value}:{}", self.key, self.effect),
+        }
+    }
+}
+
+impl fmt::Display for NodeRequirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            key,
+            operator,
+            values,
+        } = self;
+        // A pod's values may be any text, and these are shown outside quotation marks.
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        let values: Vec<_> = values
+            .iter()
+            .map(|value| value.replace(|c| !is_plain(c), "?"))
+            .collect();
+        let text = match (operator.as_str(), &values[..]) {
+            ("In", [only]) => format!("{key}={only}"),
+            (_, []) => format!("{key} {operator}"),
+            _ => format!("{key} {operator} [{}]", values.join(" ")),
+        };
+        f.write_str(&clean(&text))
+    }
+}
+
 impl NodeRequirement {
+    pub fn equals(key: &str, value: &str) -> Self {
+        Self {
+            key: key.to_owned(),
+            operator: "In".to_owned(),
+            values: vec![value.to_owned()],
+        }
+    }
+
+    /// It asks for a node that is not Karpenter's, as Karpenter's own pods do.
+    pub fn shuns_karpenter(&self) -> bool {
+        self.key == NODE_POOL && self.operator == "DoesNotExist"
+    }
+
     /// `value` is that of a node's label, if it has one with this key.
     pub fn allows(&self, value: Option<&String>) -> bool {
         let is_listed = value.is_some_and(|value| self.values.contains(value));

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use crate::model::time::{DAY, HOUR, Span, brief};
+use crate::model::time::{DAY, HOUR, Span, Time, brief, relative, stamp};
 use crate::model::{EventKind, Version, is_group};
 
 /// Longer than any use, and short enough that no sum with a time overflows.
@@ -51,6 +51,22 @@ impl Settings {
     /// `recheck_interval`, for timers.
     pub fn recheck(&self) -> std::time::Duration {
         self.recheck_interval.to_std().unwrap_or_default()
+    }
+
+    /// `9m ago` for a person who reads it now. The operator's report is read later, and must not change by the minute.
+    pub fn when(&self, time: Time, now: Time) -> String {
+        match self.mode {
+            Mode::Operator => format!("at {}", stamp(time)),
+            _ => relative(time, now),
+        }
+    }
+
+    /// Likewise `for 9m`.
+    pub fn since(&self, time: Time, now: Time) -> String {
+        match self.mode {
+            Mode::Operator => format!("since {}", stamp(time)),
+            _ => format!("for {}", brief(now - time)),
+        }
     }
 
     /// `namespace/name` of the target Secret.
@@ -167,10 +183,10 @@ impl SharedSettings {
     }
 }
 
-/// Whether no `joinkeeper run` keeps the Secret. `runs` is whether one has a pod, if that can be seen.
-pub fn is_unattended(recorded: Option<&SharedSettings>, runs: Option<bool>) -> bool {
+/// Whether no `joinkeeper run` keeps the Secret. `has_pod` is whether one has a pod, if that can be seen.
+pub fn is_unattended(recorded: Option<&SharedSettings>, has_pod: Option<bool>) -> bool {
     // An operator records its settings at once, so where there are none, there has been none.
-    !runs.unwrap_or(recorded.is_some()) && !recorded.is_some_and(|shared| shared.runs_outside)
+    !has_pod.unwrap_or(recorded.is_some()) && !recorded.is_some_and(|shared| shared.runs_outside)
 }
 
 // The doc comments of this enum and the next are their `--help`.

@@ -4,7 +4,6 @@
 //! and every decision reads it through an `Assessment`.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use itertools::chain;
 
@@ -96,6 +95,3 @@ pub struct Target {
     /// Its annotations, exactly as they are. Decisions read `Assessment::stored`, which fills their gaps.
     pub state: StoredState,
 }
-
-/// Objects by UID.
-pub type Inventory<T> = Arc<BTreeMap<String, T>>;

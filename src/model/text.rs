@@ -14,9 +14,12 @@ static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     let named_half = r"token-secret\W+[\w+/=]{16,}";
     let either_in_base64 = r"[A-Za-z0-9+/]{31}=|[A-Za-z0-9+/]{22}==";
     let web_token = r"eyJ[\w-]{8,}[\w.-]*";
-    Regex::new(&[token, named_half, either_in_base64, web_token].join("|"))
-        .expect("the pattern is a constant")
+    pattern(&[token, named_half, either_in_base64, web_token].join("|"))
 });
+
+pub fn pattern(constant: &str) -> Regex {
+    Regex::new(constant).expect("the pattern is a constant")
+}
 
 /// One line of bounded length, with no control characters and nothing shaped like a credential.
 pub fn clean(text: &str) -> String {
@@ -26,6 +29,27 @@ pub fn clean(text: &str) -> String {
 pub fn clean_within(text: &str, longest: usize) -> String {
     // Hidden characters go first and the cut comes last, so that neither can split a token.
     cut(&redact(&one_line(text, longest * 8)), longest)
+}
+
+/// Like [`clean`], for joinkeeper's own text that has been stored. Its lines and their indents stay.
+pub fn clean_lines(text: &str) -> String {
+    text.replace(|c| c != '\n' && is_hidden(c), "")
+}
+
+/// At most about `longest` bytes, in whole words. The middle goes, since the end of a sentence often has its point.
+pub fn abridged(text: &str, longest: usize) -> String {
+    if text.len() <= longest {
+        return text.to_owned();
+    }
+    let start = &text[..text.floor_char_boundary(longest * 2 / 3)];
+    let end = &text[text.ceil_char_boundary(text.len() - longest / 3)..];
+    // Half a token would not be recognised, and so not be redacted.
+    let is_in_a_word = |c: char| c.is_ascii_alphanumeric() || "._-+/=".contains(c);
+    let (start, end) = (
+        start.trim_end_matches(is_in_a_word),
+        end.trim_start_matches(is_in_a_word),
+    );
+    format!("{} ... {}", start.trim_end(), end.trim_start())
 }
 
 /// Like [`clean`], for the name of a node, a context or a file. A name is compared and typed again, so no part of it

@@ -30,17 +30,18 @@ pub trait Cluster {
 }
 
 /// The real cluster.
-#[derive(Clone)]
 pub struct Live {
     pub client: Client,
-    /// The tasks beside the loop put here what they find.
-    pub background: tokio::sync::watch::Sender<Background>,
+    /// Gives what the tasks beside the loop have found.
+    background: Box<dyn Fn() -> Background>,
 }
 
 impl Live {
-    pub fn new(client: Client) -> Self {
-        let background = tokio::sync::watch::Sender::default();
-        Self { client, background }
+    pub fn new(client: Client, background: impl Fn() -> Background + 'static) -> Self {
+        Self {
+            client,
+            background: Box::new(background),
+        }
     }
 }
 
@@ -50,7 +51,7 @@ impl Cluster for Live {
     }
 
     fn background(&self) -> Background {
-        self.background.borrow().clone()
+        (self.background)()
     }
 
     fn new_token(&self) -> Token {

@@ -27,6 +27,8 @@ pub async fn forecast<C: Cluster>(real: &Reconciler<C>, look: &Look) -> Vec<Stri
             ..real.settings.clone()
         },
         memory: real.memory.clone(),
+        audit: real.audit.clone(),
+        lookups: real.lookups.clone(),
     };
     let mut writes = Vec::new();
     let note = |news: News| {

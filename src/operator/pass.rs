@@ -3,19 +3,21 @@
 //! A pass may be cut off at any `await`. All that must survive that is stored in the cluster.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures::future::join_all;
 use tracing::Instrument;
 
 use super::cluster::Cluster;
+use crate::keep::audit::Audit;
 use crate::keep::memory::{Minted, Recheck};
 use crate::keep::plan::restart::{may_delete_instead, nodes_to_check};
 use crate::keep::plan::{Step, plan};
-use crate::keep::{Assessment, Memory, Plan};
+use crate::keep::{Assessment, Facts, Memory, Plan};
 use crate::model::time::{SECOND, Time};
 use crate::model::{
-    ApiResult, Background, Blocked, Failure, FailureKind, Pod, Settings, Snapshot, Stop, Token,
-    Write, WriteKey,
+    ApiResult, Background, Blocked, Failure, FailureKind, Lookups, Pod, Settings, Snapshot, Stop,
+    Token, Write, WriteKey,
 };
 
 /// A first install takes about ten steps. A pass that needs more than this is continued by the next.
@@ -25,6 +27,9 @@ pub struct Reconciler<C> {
     pub cluster: C,
     pub settings: Settings,
     pub memory: Memory,
+    pub audit: Audit,
+    /// The latest that were made.
+    pub lookups: Arc<Lookups>,
 }
 
 /// One look at the cluster.
@@ -56,6 +61,8 @@ impl<C: Cluster> Reconciler<C> {
     pub fn new(cluster: C, settings: Settings) -> Self {
         Self {
             memory: Memory::new(cluster.now()),
+            audit: Audit::default(),
+            lookups: Arc::default(),
             cluster,
             settings,
         }
@@ -69,6 +76,34 @@ impl<C: Cluster> Reconciler<C> {
             &self.settings,
             look.now,
         )
+    }
+
+    pub fn facts<'a>(&'a self, outcome: &'a Outcome) -> Facts<'a> {
+        Facts {
+            assessment: self.assess(&outcome.look),
+            plan: &outcome.plan,
+            lookups: &self.lookups,
+            audit: &self.audit,
+        }
+    }
+
+    /// For a command that has read its background beside its pass.
+    pub fn replan(&mut self, look: &Look) -> Plan {
+        self.memory
+            .saw(&look.snapshot, &look.background, &self.settings, look.now);
+        plan(&self.assess(look))
+    }
+
+    /// Returns whether something was learned, which the next pass may act on.
+    pub fn account_for_joins(&mut self, look: &Look) -> bool {
+        let Look {
+            snapshot,
+            background,
+            now,
+        } = look;
+        let facts = Assessment::new(snapshot, background, &self.memory, &self.settings, *now);
+        let report = self.audit.account(&facts, &self.lookups.inquiry);
+        self.memory.told(report, snapshot, background, *now)
     }
 
     #[tracing::instrument(level = "debug", skip(self, tell))]

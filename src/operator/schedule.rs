@@ -1,8 +1,8 @@
-//! When the next pass is made.
+//! When the keeper's next pass is made.
 //!
 //! | A pass follows | At most |
 //! |---|---|
-//! | A change of a token, the target Secret, Karpenter or the evidence | 30 in a burst, then 2 a second |
+//! | A change of a token, the target Secret, Karpenter or a lookup | 30 in a burst, then 2 a second |
 //! | A change of a Node, a claim, a CSR or Azure's answer | 5 in a burst, then one in 2 s |
 //! | A deadline of the plan or the findings, or the pause after a failed read | |
 //! | `--recheck-interval`. Only this pass repeats every proof, so a missed event costs no more than that | |
@@ -10,14 +10,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use leaky_bucket::RateLimiter;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 use super::pass::Outcome;
 use crate::keep::memory::Recheck;
+use crate::model::FailureKind;
 use crate::model::time::{DAY, SECOND, Span, Time, backoff, earliest};
-use crate::model::{Background, FailureKind};
 
 /// An outage costs one request a try, so its end can be noticed soon.
 const LONGEST_OUTAGE_PAUSE: Span = Span::seconds(10);
@@ -25,7 +26,7 @@ const LONGEST_OUTAGE_PAUSE: Span = Span::seconds(10);
 pub struct Schedule {
     /// The watches of small things ring this.
     pub urgent: Arc<Notify>,
-    background: watch::Receiver<Background>,
+    pub background: Arc<Notify>,
     urgent_limiter: RateLimiter,
     background_limiter: RateLimiter,
     recheck: Duration,
@@ -36,11 +37,11 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(recheck: Duration, background: watch::Receiver<Background>) -> Self {
+    pub fn new(recheck: Duration) -> Self {
         Self {
             urgent: Arc::default(),
 
-            background,
+            background: Arc::default(),
             urgent_limiter: limiter(30, Duration::from_millis(500)),
             background_limiter: limiter(5, Duration::from_secs(2)),
             recheck,
@@ -52,7 +53,8 @@ impl Schedule {
     }
 
     pub fn begin_pass(&mut self) -> Recheck {
-        self.background.mark_unchanged();
+        // This pass reads what has changed so far.
+        let _ = self.background.notified().now_or_never();
         if Instant::now() < self.next_recheck {
             return Recheck::Troubled;
         }
@@ -96,7 +98,7 @@ impl Schedule {
             self.urgent_limiter.acquire_one().await;
         };
         let background = async {
-            let _ = self.background.changed().await;
+            self.background.notified().await;
             self.background_limiter.acquire_one().await;
         };
         // Whichever comes first, the pass reads everything, so no notice is lost.

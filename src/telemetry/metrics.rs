@@ -1,18 +1,22 @@
-//! The Prometheus metrics. Every label comes from a small fixed set, or is a `NodePool`'s name.
+//! The Prometheus metrics. Every label comes from a small fixed set, or is the name of a `NodePool` or a namespace.
 
 use std::alloc::System;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, PoisonError};
 
 use cap::Cap;
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
 use strum::VariantArray;
 
-use crate::diagnose::report::tables::pool_rows;
-use crate::diagnose::{CHECKS, Facts};
-use crate::keep::Verdict;
+use crate::diagnose::Diagnosis;
+use crate::diagnose::rows::{PoolRow, WaitingRow};
+use crate::keep::{Facts, Verdict};
 use crate::model::time::Time;
-use crate::model::{ClusterEvent, EventKind, Trigger};
+use crate::model::{ClusterEvent, EventKind, Part, Reason, Trigger};
+
+/// Of `joinkeeper_pods_waiting`. The longest waits come first.
+const MOST_SERIES: usize = 200;
 
 /// The system's allocator, with a count and no limit. Resident memory follows the peak, and so cannot show a small leak.
 #[global_allocator]
@@ -21,8 +25,12 @@ static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 /// Their names and labels are a public interface, which `docs/monitoring.md` lists.
 pub struct Metrics {
     registry: Registry,
+    /// The reasons that hold, for each half that this process runs.
+    holding: Mutex<BTreeMap<Part, BTreeSet<Reason>>>,
+    /// The half whose passes `last_success` dates.
+    first_part: Option<Part>,
     heap: IntGauge,
-    drift: IntGauge,
+    drift: IntGaugeVec,
     valid: IntGaugeVec,
     expiration: IntGaugeVec,
     published: IntGaugeVec,
@@ -33,6 +41,7 @@ pub struct Metrics {
     last_cluster_event: IntGaugeVec,
     rotations: IntCounterVec,
     cluster_events: IntCounterVec,
+    pods_waiting: IntGaugeVec,
     pub evictions: IntCounter,
 }
 
@@ -58,7 +67,7 @@ fn set_time(gauges: &IntGaugeVec, time: Option<Time>) {
 }
 
 impl Metrics {
-    pub fn new() -> Self {
+    pub fn new(parts: &[Part]) -> Self {
         let registry = Registry::new();
         let named = |name, help| Opts::new(name, help).namespace("joinkeeper");
         let gauge = |name, help| registered(&registry, IntGauge::with_opts(named(name, help)));
@@ -71,9 +80,17 @@ impl Metrics {
         set(&build_info, &[env!("CARGO_PKG_VERSION")], 1);
         let metrics = Self {
             heap: gauge("heap_bytes", "Bytes that are allocated and not yet freed."),
-            drift: gauge(
+            holding: Mutex::default(),
+            first_part: parts.first().copied(),
+            pods_waiting: gauges(
+                "pods_waiting",
+                "Pods whose node is held up, by the step that holds it up.",
+                &["namespace", "step"],
+            ),
+            drift: gauges(
                 "token_drift",
                 "1 while Karpenter holds a token that is dead, unknown or due for its restart.",
+                &[],
             ),
             valid: gauges(
                 "token_valid",
@@ -130,14 +147,19 @@ impl Metrics {
             ),
             registry,
         };
-        // A counter that first appears at 1 shows no increase.
-        for &trigger in Trigger::VARIANTS {
-            metrics.rotations(trigger);
+        for &part in parts {
+            metrics.set_findings(part, BTreeSet::new());
         }
-        for &kind in EventKind::VARIANTS {
-            metrics.cluster_events(kind);
+        if parts.contains(&Part::Keeper) {
+            set(&metrics.drift, &[], 0);
+            // A counter that first appears at 1 shows no increase.
+            for &trigger in Trigger::VARIANTS {
+                metrics.rotations(trigger);
+            }
+            for &kind in EventKind::VARIANTS {
+                metrics.cluster_events(kind);
+            }
         }
-        metrics.set_findings(&BTreeSet::new());
         metrics
     }
 
@@ -156,14 +178,50 @@ impl Metrics {
         text.unwrap_or_default()
     }
 
-    pub fn set_findings(&self, holding: &BTreeSet<&'static str>) {
-        for check in CHECKS {
-            let labels = [check.reason, check.severity.into()];
-            set(&self.finding, &labels, holding.contains(check.reason));
+    /// A process has a series only for the reasons of the halves that it runs.
+    pub fn set_findings(&self, part: Part, reasons: BTreeSet<Reason>) {
+        let mut holding = self.holding.lock().unwrap_or_else(PoisonError::into_inner);
+        holding.insert(part, reasons);
+        for reason in Reason::VARIANTS.iter().filter(|it| it.comes_from(part)) {
+            let holds = holding.values().any(|reasons| reasons.contains(reason));
+            set(
+                &self.finding,
+                &[reason.into(), reason.severity().into()],
+                holds,
+            );
         }
     }
 
-    pub fn set_state(&self, facts: &Facts) {
+    pub fn set_diagnosis(&self, diagnosis: &Diagnosis) {
+        self.pool_usable.reset();
+        for pool in &diagnosis.judged {
+            set(
+                &self.pool_usable,
+                &[pool.name],
+                PoolRow::new(diagnosis, pool).usable,
+            );
+        }
+        self.pods_waiting.reset();
+        let mut series = BTreeSet::new();
+        for waiting in diagnosis.waiting.iter().filter(|it| it.cause.holds_up()) {
+            let row = WaitingRow::new(diagnosis, waiting);
+            let labels = [
+                row.namespace,
+                row.step.map(|step| step.to_string()).unwrap_or_default(),
+            ];
+            if series.len() < MOST_SERIES || series.contains(&labels) {
+                self.pods_waiting
+                    .with_label_values(&labels)
+                    .add(i64::try_from(row.pods).unwrap_or(i64::MAX));
+                series.insert(labels);
+            }
+        }
+        if self.first_part == Some(Part::Diagnosis) && diagnosis.claims.failure.is_none() {
+            self.last_success.set(diagnosis.now.timestamp());
+        }
+    }
+
+    pub fn set_token(&self, facts: &Facts) {
         let secret = match facts.published_verdict() {
             _ if facts.uses_no_token() => None,
             Some(Verdict::Works(_)) => Some(true),
@@ -188,13 +246,7 @@ impl Metrics {
         if !facts.snapshot.is_complete() {
             return;
         }
-        if facts.background.pools.is_ok() {
-            self.pool_usable.reset();
-            for pool in pool_rows(facts) {
-                set(&self.pool_usable, &[&pool.name], pool.usable);
-            }
-        }
-        self.drift.set(facts.has_drift().into());
+        set(&self.drift, &[], facts.has_drift());
         let expires = facts.first_expiry(facts.held.iter().chain(facts.published));
         set_time(&self.expiration, expires);
         set_time(&self.last_join, facts.audit.last_join(facts));

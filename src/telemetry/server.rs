@@ -22,9 +22,9 @@ const LONGEST_CONNECTION: Duration = Duration::from_secs(10);
 
 const NOT_FOUND: &str = "try /metrics, /healthz or /readyz\n";
 const NOT_ALIVE: &str = "the loop has stopped turning\n";
-const NOT_READY: &str = "the Secret has not held a working token yet; run `joinkeeper status`\n";
+const NOT_READY: &str = "the Secret has not held a working token yet, or the cluster is still being read; run `joinkeeper status`\n";
 
-pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, probes: Arc<Probes>) {
+pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, probes: Vec<Arc<Probes>>) {
     let mut open: VecDeque<JoinHandle<()>> = VecDeque::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -53,7 +53,7 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, probes: Arc<Pro
 fn answer<B>(
     request: &Request<B>,
     metrics: &Metrics,
-    probes: &Probes,
+    probes: &[Arc<Probes>],
 ) -> http::Result<Response<String>> {
     let down = StatusCode::SERVICE_UNAVAILABLE;
     let (status, body) = match request.uri().path() {
@@ -61,8 +61,10 @@ fn answer<B>(
             (StatusCode::METHOD_NOT_ALLOWED, "use GET\n".to_owned())
         }
         "/metrics" => (StatusCode::OK, metrics.text()),
-        "/healthz" if !probes.is_alive(Instant::now()) => (down, NOT_ALIVE.to_owned()),
-        "/readyz" if !probes.is_ready() => (down, NOT_READY.to_owned()),
+        "/healthz" if !probes.iter().all(|it| it.is_alive(Instant::now())) => {
+            (down, NOT_ALIVE.to_owned())
+        }
+        "/readyz" if !probes.iter().all(|it| it.is_ready()) => (down, NOT_READY.to_owned()),
         "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".to_owned()),
         _ => (StatusCode::NOT_FOUND, NOT_FOUND.to_owned()),
     };

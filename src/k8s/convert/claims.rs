@@ -1,22 +1,14 @@
 //! Karpenter's `NodeClaim`s.
 
 use kube::api::ObjectMeta;
-use kube::core::ApiResource;
 use serde::Deserialize;
 
 use super::launch_error::launch_error;
 use super::status::{Condition, Status};
-use super::{Slim, created, label, resource};
+use super::{Slim, created, label};
 use crate::model::text::{clean, clean_name};
 use crate::model::time::Time;
-use crate::model::{Claim, ClaimPhase, Drift, Lack, NODE_POOL, Unusable, VmKind, vm_name};
-
-pub type NodeClaim = Slim<ClaimSpec, Status>;
-
-/// The API versions of one of Karpenter's resources, newest first.
-pub fn versions_of(plural: &str) -> [ApiResource; 2] {
-    ["v1", "v1beta1"].map(|version| resource("karpenter.sh", version, plural))
-}
+use crate::model::{Claim, ClaimPhase, NODE_POOL, Remark, VmKind};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -40,15 +32,17 @@ impl ClaimSpec {
 }
 
 /// `None` for another provider's claim.
-pub fn claim(claim: &NodeClaim) -> Option<Claim> {
-    let metadata = &claim.metadata;
-    claim.spec.as_ref()?.azure_class()?;
-    let none = Status::default();
+pub fn claim(claim: Slim<ClaimSpec, Status>) -> Option<Claim> {
+    let (metadata, status) = (&claim.metadata, &claim.status);
+    claim.spec.azure_class()?;
     let created = created(metadata);
-    let status = claim.status.as_ref().unwrap_or(&none);
-    let since = |condition: &Condition| match condition.last_transition_time {
-        Some(_) => condition.since(),
-        None => created,
+    let since = |condition: &Condition| condition.since_or(created);
+    let remark = |condition: &Condition, since| {
+        Box::new(Remark {
+            since,
+            reason: clean(&condition.reason),
+            message: clean(&condition.message),
+        })
     };
     let phase = match (status.get("Registered"), status.get("Launched")) {
         (Some(registered), _) if registered.is_true() => ClaimPhase::Registered {
@@ -67,12 +61,8 @@ pub fn claim(claim: &NodeClaim) -> Option<Claim> {
     };
     let unusable = match (&phase, status.get("Initialized")) {
         (ClaimPhase::Registered { at }, Some(initialized)) if !initialized.is_true() => {
-            Some(Box::new(Unusable {
-                // The condition is older than the Node, unless a reboot has reset it.
-                since: since(initialized).max(*at),
-                lacks: lack(&initialized.reason),
-                message: clean(&initialized.message),
-            }))
+            // The condition is older than the Node, unless a reboot has reset it.
+            Some(remark(initialized, since(initialized).max(*at)))
         }
         _ => None,
     };
@@ -101,12 +91,10 @@ pub fn claim(claim: &NodeClaim) -> Option<Claim> {
                     )
             })
             .map(|it| clean(&format!("{}: {}", it.reason, it.message))),
-        drift: status.get("Drifted").filter(|it| it.is_true()).map(|it| {
-            Box::new(Drift {
-                since: since(it),
-                reason: clean(&it.reason),
-            })
-        }),
+        drift: status
+            .get("Drifted")
+            .filter(|it| it.is_true())
+            .map(|it| remark(it, since(it))),
         phase,
         node: status.node_name.as_deref().map(clean_name),
         unusable,
@@ -123,30 +111,8 @@ fn vm_kind(metadata: &ObjectMeta) -> VmKind {
     }
 }
 
-fn lack(reason: &str) -> Lack {
-    match reason {
-        "NodeNotReady" => Lack::Readiness,
-        "ResourceNotRegistered" => Lack::Resource,
-        _ if reason.contains("Taint") => Lack::TaintRemoval,
-        _ => Lack::Other,
-    }
-}
-
-/// The names in which the claim's VM may ask for a certificate.
-pub fn vm_names(claim: &NodeClaim) -> impl Iterator<Item = String> + use<> {
-    let status = claim.status.as_ref();
-    let by_id = status.and_then(|status| status.provider_id.rsplit_once('/'));
-    [
-        claim.metadata.name.as_deref().map(vm_name),
-        by_id.map(|(_, vm)| provider_key(vm)),
-        status.and_then(|status| status.node_name.as_deref().map(clean_name)),
-    ]
-    .into_iter()
-    .flatten()
-}
-
 /// Azure's ids differ in letter case from one writer to the next.
-pub fn provider_key(id: &str) -> String {
+fn provider_key(id: &str) -> String {
     let start: String = id.chars().take(512).collect();
     start.to_ascii_lowercase()
 }

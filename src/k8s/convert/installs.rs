@@ -1,13 +1,15 @@
-//! What a Deployment's labels tell: whether it is a Karpenter, how to select it, and what installed it.
+//! What an object's metadata tells: where Karpenter and the operator are, which tool owns an object, and who wrote it.
 
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry, ObjectMeta};
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
+use serde_json::Value;
 
-use super::wiring::is_karpenter;
-use super::{annotation, each, label, time};
+use super::events::word;
+use super::wiring::{is_karpenter, is_keeper, is_operator};
+use super::{annotation, created, each, label, time};
 use crate::model::text::clean;
-use crate::model::time::Time;
-use crate::model::{Installer, Location, Release, TOKEN_VARIABLE, USUAL_SELECTOR};
+use crate::model::{Edit, Location, OperatorPod, Settings, USUAL_SELECTOR, Version};
 
 /// `None` unless this is a Karpenter.
 pub fn location(deployment: Deployment) -> Option<Location> {
@@ -34,7 +36,49 @@ pub fn location(deployment: Deployment) -> Option<Location> {
     })
 }
 
-pub fn installer(metadata: &ObjectMeta) -> Installer {
+pub fn operator_pod(pod: Pod, settings: &Settings) -> Option<OperatorPod> {
+    let (metadata, spec, status) = (pod.metadata, pod.spec?, pod.status.unwrap_or_default());
+    let (namespace, secret) = (&settings.namespace, &settings.secret_name);
+    let operator = spec
+        .containers
+        .iter()
+        .find(|it| is_operator(it, namespace, secret))?;
+    let has_ended = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
+    if has_ended || metadata.deletion_timestamp.is_some() {
+        return None;
+    }
+    let container = each(&status.container_statuses).find(|it| it.name == operator.name);
+    let state = container
+        .and_then(|it| it.state.clone())
+        .unwrap_or_default();
+    let unscheduled = each(&status.conditions).find(|it| it.type_ == "PodScheduled");
+    let waits_for = state
+        .waiting
+        .and_then(|it| it.reason)
+        .or(unscheduled.and_then(|it| it.reason.clone()));
+    let tag = operator
+        .image
+        .as_deref()
+        .and_then(|image| image.split('@').next()?.rsplit(':').next());
+    let labelled = label(&metadata, "app.kubernetes.io/version");
+    let version = [tag, labelled]
+        .into_iter()
+        .flatten()
+        .find_map(|it| it.parse::<Version>().ok());
+    Some(OperatorPod {
+        version: version.map(|version| version.to_string()),
+        ready: container.is_some_and(|it| it.ready),
+        trouble: state
+            .running
+            .is_none()
+            .then(|| word(waits_for.or(Some("Pending".to_owned())))),
+        keeps: is_keeper(operator),
+        name: format!("{}/{}", metadata.namespace?, metadata.name?),
+    })
+}
+
+/// The tool that would undo a change by hand, with the object of its that has the source.
+pub fn owner(metadata: &ObjectMeta) -> Option<String> {
     let flux = |group: &str, kind: &str| {
         let part = |part: &str| label(metadata, &format!("{group}.toolkit.fluxcd.io/{part}"));
         Some(format!(
@@ -49,56 +93,47 @@ pub fn installer(metadata: &ObjectMeta) -> Installer {
         let name = tracked.or(label(metadata, "argocd.argoproj.io/instance"))?;
         Some(format!("Argo CD's Application {}", clean(name)))
     };
+    let helm = || {
+        let name = annotation(metadata, "meta.helm.sh/release-name")?;
+        Some(format!("the Helm release {}", clean(name)))
+    };
     // Flux's releases are Helm's too, so it comes first.
-    let git_ops = flux("helm", "HelmRelease")
+    flux("helm", "HelmRelease")
         .or_else(|| flux("kustomize", "Kustomization"))
-        .or_else(argo);
-    git_ops
-        .map(Installer::GitOps)
-        .or_else(|| release(metadata).map(Installer::Helm))
-        .unwrap_or_default()
+        .or_else(argo)
+        .or_else(helm)
 }
 
-/// When kubectl gave the token's variable its source, if no other manager owns that field too.
-pub fn patched_at(metadata: &ObjectMeta, container: &str, secret: &str) -> Option<Time> {
-    // A client-side apply takes over no field that it leaves as it is, but it records what it applied.
-    let applied = annotation(metadata, "kubectl.kubernetes.io/last-applied-configuration");
-    if applied.is_some_and(|applied| applied.contains(&format!(r#""name":"{secret}""#))) {
-        return None;
-    }
-    let named = |name: &str| format!(r#"k:{{"name":"{name}"}}"#);
-    let owns_source = |entry: &&ManagedFieldsEntry| {
-        entry.fields_v1.as_ref().is_some_and(|FieldsV1(fields)| {
-            let container =
-                &fields["f:spec"]["f:template"]["f:spec"]["f:containers"][named(container)];
-            container["f:env"][named(TOKEN_VARIABLE)]
-                .get("f:valueFrom")
-                .is_some()
+/// The writes to the spec since the object was created.
+pub fn edits(metadata: &ObjectMeta) -> Vec<Edit> {
+    let edit = |entry: &ManagedFieldsEntry| {
+        let (spec, at) = (
+            entry.fields_v1.as_ref()?.0.get("f:spec")?,
+            time(entry.time.as_ref()),
+        );
+        (at != created(metadata)).then(|| Edit {
+            by: clean(entry.manager.as_deref().unwrap_or_default()),
+            at,
+            fields: owned_fields(spec),
         })
     };
-    let is_by_hand = |entry: &&ManagedFieldsEntry| {
-        matches!(
-            entry.manager.as_deref(),
-            Some("kubectl-patch" | "kubectl-edit" | "kubectl-set")
-        )
-    };
-    let (by_hand, others): (Vec<_>, Vec<_>) = each(&metadata.managed_fields)
-        .filter(owns_source)
-        .partition(is_by_hand);
-    if !others.is_empty() {
-        return None;
-    }
-    by_hand.iter().map(|entry| time(entry.time.as_ref())).max()
+    each(&metadata.managed_fields).filter_map(edit).collect()
 }
 
-fn release(metadata: &ObjectMeta) -> Option<Release> {
-    let version = label(metadata, "helm.sh/chart")?.strip_prefix("karpenter-")?;
-    Some(Release {
-        name: clean(annotation(metadata, "meta.helm.sh/release-name")?),
-        namespace: clean(annotation(metadata, "meta.helm.sh/release-namespace")?),
-        // A label cannot have a plus, so Helm writes an underscore.
-        chart_version: version.replace('_', "+"),
-    })
+/// The names of the innermost fields, as `managedFields` marks them.
+fn owned_fields(fields: &Value) -> Vec<String> {
+    let named = fields.as_object().into_iter().flatten();
+    let named =
+        named.filter_map(|(key, inner)| Some((key.strip_prefix("f:")?, owned_fields(inner))));
+    named
+        .flat_map(|(name, inner)| {
+            if inner.is_empty() {
+                vec![clean(name)]
+            } else {
+                inner
+            }
+        })
+        .collect()
 }
 
 #[cfg(test)]

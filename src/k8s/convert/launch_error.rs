@@ -7,24 +7,33 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex_lite::Regex;
 
-use crate::model::text::{clean, clean_within};
+use crate::model::text::{clean, clean_within, pattern};
 use crate::model::{LaunchError, MIXED_BACKEND_POOL};
 
 /// The sentence about a missing right has two resource ids before it names the right.
 const LONGEST_SENTENCE: usize = 800;
 
-pub fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is a constant")
-}
+static REQUEST: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"[\s:,]*\b(GET|PUT|POST|PATCH|DELETE) https?://([^\s?]*)"));
 
 /// `reason` is Karpenter's, and stands in where Azure gave no code.
 pub fn launch_error(reason: &str, text: &str) -> LaunchError {
     LaunchError {
         code: clean(code(text).unwrap_or(reason)),
-        message: match sentence(text) {
-            Some(sentence) => clean_within(&sentence, LONGEST_SENTENCE),
-            None => clean(&what_failed(text)),
-        },
+        message: clean_within(
+            &sentence(text).unwrap_or_else(|| what_failed(text)),
+            LONGEST_SENTENCE,
+        ),
+    }
+}
+
+/// For a line of the log: what Karpenter was doing, then Azure's code and sentence.
+pub fn without_the_sdk_s_frame(text: &str) -> String {
+    match (REQUEST.find(text), code(text)) {
+        (Some(request), Some(_)) => {
+            format!("{}: {}", &text[..request.start()], launch_error("", text))
+        }
+        _ => text.to_owned(),
     }
 }
 
@@ -51,8 +60,6 @@ fn what_failed(text: &str) -> String {
             r"^(?:NodeClaim \S+ event: |Failed to register: |(?:creating|launching) (?:nodeclaim|instance)(?: failed)?, )+",
         )
     });
-    static REQUEST: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"[\s:,]*\b(GET|PUT|POST|PATCH|DELETE) https?://([^\s?]*)"));
     let text = PREFIXES.replace(text, "");
     let Some(request) = REQUEST.captures(&text) else {
         return text.into_owned();

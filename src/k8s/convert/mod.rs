@@ -3,12 +3,13 @@
 pub mod claims;
 pub mod events;
 pub mod installs;
-mod launch_error;
+pub mod launch_error;
+pub mod nodes;
+pub mod pending;
 pub mod pools;
 pub mod requests;
 pub mod secrets;
 pub mod status;
-pub mod waiting;
 
 pub mod wiring;
 pub mod workloads;
@@ -20,7 +21,20 @@ use kube::core::ApiResource;
 use crate::model::time::Time;
 
 /// An object of which only these parts are decoded.
-pub type Slim<Spec, Status> = kube::core::Object<Option<Spec>, Status>;
+#[derive(Debug, Default, serde::Deserialize)]
+#[serde(
+    default,
+    bound = "Spec: Default + serde::Deserialize<'de>, Status: Default + serde::Deserialize<'de>"
+)]
+pub struct Slim<Spec, Status> {
+    pub metadata: ObjectMeta,
+    pub spec: Spec,
+    pub status: Status,
+}
+
+pub fn kind<K: kube::Resource<DynamicType = ()>>() -> ApiResource {
+    ApiResource::erase::<K>(&())
+}
 
 /// A custom resource. Only its URL is needed, so it has no kind.
 pub fn resource(group: &str, version: &str, plural: &str) -> ApiResource {

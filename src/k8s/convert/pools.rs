@@ -1,37 +1,27 @@
-//! Karpenter's `NodePool`s, the `AKSNodeClass`es that they refer to, and `NodeOverlay`s.
+//! Karpenter's `NodePool`s, and the `AKSNodeClass`es that they refer to.
 
-use k8s_openapi::api::core::v1 as core;
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::api::ObjectMeta;
-use kube::core::ApiResource;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::claims::ClaimSpec;
 use super::launch_error::launch_error;
 use super::status::{Condition, Status};
 use super::workloads::{requirement, taints};
-use super::{Slim, each, resource};
+use super::{Slim, created, each, installs};
 use crate::model::text::{clean, clean_name};
+use crate::model::time::Time;
 use crate::model::{
-    FailedRegistration, Limit, NODE_POOL, NodeClass, NodeRequirement, Pool, Readiness, Unready,
+    Limit, NODE_POOL, NodeClass, NodeRequirement, Pool, Readiness, Registration, Spec, Unready,
 };
-
-pub type PoolObject = Slim<PoolSpec, Status>;
-pub type ClassObject = Slim<IgnoredAny, Status>;
-pub type OverlayObject = Slim<OverlaySpec, IgnoredAny>;
-
-/// Newest first.
-pub fn class_versions() -> [ApiResource; 2] {
-    ["v1beta1", "v1alpha2"]
-        .map(|version| resource("karpenter.azure.com", version, "aksnodeclasses"))
-}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct PoolSpec {
+struct PoolSpec {
     template: Template,
     limits: BTreeMap<String, Quantity>,
     replicas: Option<usize>,
@@ -53,39 +43,28 @@ struct TemplateSpec {
     taints: Option<Vec<core::Taint>>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-pub struct OverlaySpec {
-    capacity: Option<IgnoredAny>,
-}
-
 /// `None` for another provider's pool, and for one that is being deleted.
-pub fn pool(pool: &PoolObject) -> Option<Pool> {
-    let (spec, name) = (pool.spec.as_ref()?, pool.metadata.name.as_ref()?);
-    if pool.metadata.deletion_timestamp.is_some() {
+pub fn pool(
+    Slim {
+        metadata,
+        spec: whole,
+        status,
+    }: Slim<Value, Status>,
+) -> Option<Pool> {
+    let (spec, name) = (PoolSpec::deserialize(&whole).ok()?, metadata.name.as_ref()?);
+    if metadata.deletion_timestamp.is_some() {
         return None;
     }
     let template = &spec.template;
-    let status = pool.status.clone().unwrap_or_default();
-    let labels = template
-        .metadata
-        .labels
-        .iter()
-        .flatten()
-        .map(|(key, value)| (key.as_str(), value));
-    let labels = labels
-        .chain([(NODE_POOL, name)])
-        .map(|(key, value)| NodeRequirement {
-            key: key.to_owned(),
-            operator: "In".to_owned(),
-            values: vec![value.clone()],
-        });
+    let labels = template.metadata.labels.iter().flatten();
+    let labels = labels.map(|(key, value)| NodeRequirement::equals(key, value));
+    let own_label = NodeRequirement::equals(NODE_POOL, name);
+    let required = each(&template.spec.requirements).map(requirement);
     Some(Pool {
         name: name.clone(),
         class: clean_name(template.spec.claim.azure_class()?),
-        readiness: readiness(&status),
-        requirements: labels
-            .chain(each(&template.spec.requirements).map(requirement))
-            .collect(),
+        readiness: readiness(&status, created(&metadata)),
+        requirements: labels.chain(required).chain([own_label]).collect(),
         taints: taints(each(&template.spec.taints)),
         limits: spec
             .limits
@@ -93,28 +72,67 @@ pub fn pool(pool: &PoolObject) -> Option<Pool> {
             .map(|(resource, allowed)| limit(resource, allowed, &status))
             .collect(),
         replicas: spec.replicas,
-        failed_registration: failed_registration(&status),
+        registration: registration(&status, created(&metadata)),
+        // The rest says when nodes go, and how many there may be.
+        spec: flattened(&whole["template"]["spec"], &metadata),
     })
 }
 
-pub fn class(class: &ClassObject) -> Option<NodeClass> {
-    let status = class.status.clone().unwrap_or_default();
+pub fn class(
+    Slim {
+        metadata,
+        spec,
+        status,
+    }: Slim<Value, Status>,
+) -> Option<NodeClass> {
     Some(NodeClass {
-        name: class.metadata.name.clone()?,
-        deleting: class.metadata.deletion_timestamp.is_some(),
-        readiness: readiness(&status),
+        deleting: metadata.deletion_timestamp.is_some(),
+        readiness: readiness(&status, created(&metadata)),
         kubernetes_version: status
             .kubernetes_version
             .and_then(|version| version.parse().ok()),
+        spec: flattened(&spec, &metadata),
+        name: metadata.name?,
     })
 }
 
-/// The overlay's name, if it adds a resource.
-pub fn overlay(overlay: OverlayObject) -> Option<String> {
-    overlay.spec?.capacity.and(overlay.metadata.name)
+fn flattened(spec: &Value, metadata: &ObjectMeta) -> Spec {
+    Spec {
+        fields: fields("", spec).into_iter().collect(),
+        edits: installs::edits(metadata),
+        owner: installs::owner(metadata),
+    }
 }
 
-fn readiness(status: &Status) -> Readiness {
+/// Each value with its path. An entry of a list goes by its key if it has one, so that their order does not matter.
+fn fields(path: &str, value: &Value) -> Vec<(String, String)> {
+    let below = |name: &str| format!("{path}.{name}").trim_start_matches('.').to_owned();
+    match value {
+        Value::Object(all) => all
+            .iter()
+            .flat_map(|(name, value)| fields(&below(name), value))
+            .collect(),
+        Value::Array(all) if all.iter().all(|entry| entry["key"].is_string()) => {
+            let entry = |entry: &Value| {
+                let rest = entry
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .filter(|(name, _)| *name != "key");
+                let words = itertools::join(rest.map(|(_, value)| plain(value)), " ");
+                (clean(&format!("{path}[{}]", plain(&entry["key"]))), words)
+            };
+            all.iter().map(entry).collect()
+        }
+        value => vec![(clean(path), plain(value))],
+    }
+}
+
+fn plain(value: &Value) -> String {
+    clean(&value.to_string().replace('"', ""))
+}
+
+fn readiness(status: &Status, created: Time) -> Readiness {
     let Some(ready) = status.get("Ready") else {
         return Readiness::NoStatus;
     };
@@ -129,7 +147,7 @@ fn readiness(status: &Status) -> Readiness {
     let cause = status.conditions().find(is_cause).unwrap_or(ready);
     let state = clean(&format!("{} is {}", cause.kind, cause.status));
     Readiness::NotReady(Unready {
-        since: ready.since(),
+        since: ready.since_or(created),
         failed: ready.status == "False",
         message: match cause.reason.as_str() {
             // Its message says no more than that.
@@ -139,14 +157,17 @@ fn readiness(status: &Status) -> Readiness {
     })
 }
 
-fn failed_registration(status: &Status) -> Option<FailedRegistration> {
-    let condition = status.get("NodeRegistrationHealthy")?;
-    // For a failed launch, Karpenter copies the claim's reason and message.
-    let launch_failed = condition.reason != "RegistrationFailed";
-    (condition.status == "False").then(|| FailedRegistration {
-        since: condition.since(),
-        launch_error: launch_failed.then(|| launch_error(&condition.reason, &condition.message)),
-    })
+fn registration(status: &Status, created: Time) -> Registration {
+    match status.get("NodeRegistrationHealthy") {
+        Some(condition) if condition.is_true() => Registration::Healthy,
+        Some(condition) if condition.status == "False" => Registration::Failed {
+            since: condition.since_or(created),
+            // For a failed launch, Karpenter copies the claim's reason and message.
+            launch_error: (condition.reason != "RegistrationFailed")
+                .then(|| launch_error(&condition.reason, &condition.message)),
+        },
+        _ => Registration::Unknown,
+    }
 }
 
 fn limit(resource: &str, allowed: &Quantity, status: &Status) -> Limit {
@@ -161,7 +182,7 @@ fn limit(resource: &str, allowed: &Quantity, status: &Status) -> Limit {
 }
 
 /// A Kubernetes quantity, such as `500m` or `8Gi`, as a number.
-pub fn amount(quantity: &str) -> Option<f64> {
+fn amount(quantity: &str) -> Option<f64> {
     let number = quantity.trim_end_matches(char::is_alphabetic);
     let unit = match &quantity[number.len()..] {
         "" => 1.0,

@@ -36,33 +36,32 @@ struct Condition {
     r#type: String,
 }
 
-/// `None` unless it was made with a bootstrap token. A renewal is made with the node's own certificate.
+/// `None` for a renewal, which is made with the node's own certificate.
 pub fn join_request(csr: &Csr) -> Option<JoinRequest> {
+    let user = &csr.spec.username;
+    if user.starts_with("system:node:") {
+        return None;
+    }
+    let token_id = user
+        .strip_prefix("system:bootstrap:")
+        .filter(|id| is_id(id));
     Some(JoinRequest {
-        token_id: token_id(csr)?,
-        node: node(csr).unwrap_or_else(|| NO_NODE.to_owned()),
+        token_id: token_id.unwrap_or_default().to_owned(),
+        node: requested_node(&csr.spec.request.0).unwrap_or_else(|| NO_NODE.to_owned()),
         created: created(&csr.metadata),
-        stage: stage(csr),
+        stage: stage(&csr.status),
     })
 }
 
-pub fn token_id(csr: &Csr) -> Option<String> {
-    let user = &csr.spec.as_ref()?.username;
-    let id = user.strip_prefix("system:bootstrap:")?;
-    is_id(id).then(|| id.to_owned())
-}
-
-pub fn node(csr: &Csr) -> Option<String> {
-    requested_node(&csr.spec.as_ref()?.request.0)
-}
-
-pub fn stage(csr: &Csr) -> JoinStage {
+fn stage(status: &CsrStatus) -> JoinStage {
     let is_refusal =
         |condition: &Condition| matches!(condition.r#type.as_str(), "Denied" | "Failed");
-    match &csr.status {
-        Some(status) if status.certificate.is_some() => JoinStage::Issued,
-        Some(status) if status.conditions.iter().flatten().any(is_refusal) => JoinStage::CsrDenied,
-        _ => JoinStage::CsrPending,
+    if status.certificate.is_some() {
+        JoinStage::Issued
+    } else if status.conditions.iter().flatten().any(is_refusal) {
+        JoinStage::CsrDenied
+    } else {
+        JoinStage::CsrPending
     }
 }
 

@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::core::v1::ContainerStatus;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
 
@@ -21,7 +22,10 @@ pub struct Status {
     pub node_name: Option<String>,
     pub kubernetes_version: Option<String>,
     pub node_info: NodeInfo,
+    pub phase: String,
     pub nominated_node_name: Option<String>,
+    pub init_container_statuses: Vec<ContainerStatus>,
+    pub container_statuses: Vec<ContainerStatus>,
     /// What a pool's nodes have together.
     pub resources: Option<BTreeMap<String, Quantity>>,
 }
@@ -48,8 +52,10 @@ impl Condition {
         self.status == "True"
     }
 
-    pub fn since(&self) -> Time {
-        time(self.last_transition_time.as_ref())
+    pub fn since_or(&self, otherwise: Time) -> Time {
+        self.last_transition_time
+            .as_ref()
+            .map_or(otherwise, |at| time(Some(at)))
     }
 }
 

@@ -40,6 +40,7 @@ pub fn karpenter_spec(
                 name,
             },
         ),
+        region: given("LOCATION"),
         network: Network {
             plugin: network("NETWORK_PLUGIN", "azure"),
             plugin_mode: network("NETWORK_PLUGIN_MODE", "overlay"),
@@ -147,18 +148,18 @@ pub fn is_operator(container: &Container, namespace: &str, secret: &str) -> bool
         flag(container, name).is_none_or(|value| value == wanted || value.contains("$("))
     };
     let image = container.image.as_deref().unwrap_or_default();
-    let is_one_off = |word: &str| {
-        ["sync", "rotate", "status", "--dry-run"].contains(&word)
-            || word.strip_prefix("--dry-run=").is_some_and(is_on)
-    };
+    let is_one_off = |word: &str| ["sync", "rotate", "status", "why"].contains(&word);
     (container.name == "joinkeeper" || image.contains("joinkeeper"))
         && !words(container).any(is_one_off)
+        && !switch_is_on(container, "DRY_RUN")
         && fits("namespace", namespace)
         && fits("secret-name", secret)
 }
 
-fn is_on(switch: &str) -> bool {
-    ["true", "t", "yes", "y", "on", "1"].contains(&switch.to_lowercase().as_str())
+/// Whether that operator is not the diagnosis alone.
+pub fn is_keeper(container: &Container) -> bool {
+    let only = flag(container, "only").or(literal(container, "JOINKEEPER_ONLY"));
+    only.is_none_or(|part| !part.eq_ignore_ascii_case("diagnosis"))
 }
 
 /// Karpenter prefers the flag to the variable, and Kubernetes prefers `env` to `envFrom`.

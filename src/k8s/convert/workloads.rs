@@ -1,33 +1,14 @@
-//! Pods, Deployments and Nodes.
+//! Karpenter's pods and Deployment, and what any pod asks of its node.
 
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
-use kube::api::PartialObjectMeta;
 
 use super::{created, each, installs, label, time, wiring};
 use crate::model::text::{clean, clean_name};
 use crate::model::time::Time;
 use crate::model::{
-    Deployment, Host, NODE_NAME, NODE_POOL, NodeRequirement, Placement, Pod, PoolNode, Settings,
-    Taint, Toleration, Trouble,
+    Deployment, NodeRequirement, Placement, Pod, Settings, Taint, Toleration, Trouble,
 };
-
-const AGENT_POOL: &str = "kubernetes.azure.com/agentpool";
-const IMAGE_VERSION: &str = "kubernetes.azure.com/node-image-version";
-
-/// Selects the Nodes of AKS's own pools.
-pub fn of_agent_pools() -> String {
-    format!("{AGENT_POOL},{IMAGE_VERSION},!{NODE_POOL}")
-}
-
-pub fn pool_node(node: &PartialObjectMeta<core::Node>) -> Option<PoolNode> {
-    let image = label(&node.metadata, IMAGE_VERSION).filter(|image| !image.is_empty())?;
-    Some(PoolNode {
-        pool: label(&node.metadata, AGENT_POOL)?.to_owned(),
-        image: image.to_owned(),
-        created: created(&node.metadata),
-    })
-}
 
 /// `None` for a pod that has ended, and so holds nothing.
 pub fn pod(pod: core::Pod, settings: &Settings) -> Option<Pod> {
@@ -141,7 +122,16 @@ pub fn placement(spec: &core::PodSpec) -> Placement {
         it.required_during_scheduling_ignored_during_execution
             .as_ref()
     });
+    let preferred = of_nodes
+        .into_iter()
+        .flat_map(|it| each(&it.preferred_during_scheduling_ignored_during_execution));
+    let heaviest = preferred.rev().max_by_key(|it| it.weight);
+    let preferences: Option<Vec<NodeRequirement>> = heaviest.map(|it| term(&it.preference));
     Placement {
+        prefers_no_pool: preferences
+            .iter()
+            .flatten()
+            .any(NodeRequirement::shuns_karpenter),
         tolerations: each(&spec.tolerations).map(toleration).collect(),
         node_selector: spec.node_selector.clone().unwrap_or_default(),
         affinity: required
@@ -161,22 +151,6 @@ fn toleration(toleration: &core::Toleration) -> Toleration {
     }
 }
 
-pub fn host(node: core::Node) -> Host {
-    let spec = node.spec.unwrap_or_default();
-    let status = node.status.unwrap_or_default();
-
-    let mut labels = node.metadata.labels.unwrap_or_default();
-    labels.insert(NODE_NAME.to_owned(), node.metadata.name.unwrap_or_default());
-    Host {
-        labels,
-        ready: each(&status.conditions)
-            .any(|condition| condition.type_ == "Ready" && condition.status == "True"),
-        cordoned: spec.unschedulable == Some(true),
-        deleting: node.metadata.deletion_timestamp.is_some(),
-        taints: taints(each(&spec.taints)),
-    }
-}
-
 pub fn deployment(deployment: apps::Deployment, settings: &Settings) -> Option<Deployment> {
     let (spec, status) = (deployment.spec?, deployment.status.unwrap_or_default());
     let (secret, key) = (&settings.secret_name, &settings.secret_key);
@@ -189,9 +163,9 @@ pub fn deployment(deployment: apps::Deployment, settings: &Settings) -> Option<D
     let labelled = label(&deployment.metadata, "app.kubernetes.io/version");
     let karpenter = wiring::karpenter_spec(&spec.template.spec?, labelled, secret, key);
     Some(Deployment {
-        patched_at: installs::patched_at(&deployment.metadata, &karpenter.container, secret),
         spec: karpenter,
-        installer: installs::installer(&deployment.metadata),
+        owner: installs::owner(&deployment.metadata),
+        edits: installs::edits(&deployment.metadata),
         create_failure: refused
             .map(|condition| clean(condition.message.as_deref().unwrap_or_default())),
         changed: changes.fold(created(&deployment.metadata), Time::max),

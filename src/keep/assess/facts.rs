@@ -197,11 +197,6 @@ impl<'a> Assessment<'a> {
         self.pods.iter().any(|pod| pod.is_serving())
     }
 
-    /// It is installed here, and no pod of it is ready.
-    pub fn karpenter_down(&self) -> bool {
-        self.karpenter_found() == Some(true) && !self.karpenter_ready()
-    }
-
     /// Some pod may hold a token that is dead.
     pub fn may_hold_dead(&self) -> bool {
         self.pods.iter().any(|pod| pod.may_hold_dead)
@@ -260,12 +255,6 @@ impl<'a> Assessment<'a> {
 
     pub fn all_claims(&self) -> impl Iterator<Item = &'a Claim> + use<'a> {
         self.background.claims.iter().flat_map(|all| all.values())
-    }
-
-    /// The registered claims, each with the time of its join.
-    pub fn joined(&self) -> impl Iterator<Item = (Time, &'a Claim)> + use<'a> {
-        self.claims()
-            .filter_map(|claim| Some((claim.registered_at()?, claim)))
     }
 
     /// The claims whose Nodes have yet to come.

@@ -1,0 +1,42 @@
+//! What a command prints: text, JSON and the fleet's table. Results go to stdout, and logs to stderr.
+
+pub mod conclusion;
+pub mod fleet;
+pub mod json;
+mod postmortem;
+pub mod revoked;
+mod screen;
+pub mod status;
+mod tokens;
+pub mod why;
+
+use std::io::{self, Write};
+
+pub use screen::Screen;
+
+/// Colours are left out unless a terminal wants them.
+pub fn print(text: &str) -> Result<(), PrintError> {
+    let mut stdout = anstream::stdout();
+    printed(
+        stdout
+            .write_all(text.as_bytes())
+            .and_then(|()| stdout.flush()),
+    )
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write the output: {0}")]
+pub struct PrintError(io::Error);
+
+/// A closed pipe, as in `status | head`, is no error.
+pub fn printed(outcome: io::Result<()>) -> Result<(), PrintError> {
+    match outcome {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(PrintError(error)),
+        _ => Ok(()),
+    }
+}
+
+/// With its keys in alphabetical order.
+pub fn json(report: &impl serde::Serialize) -> String {
+    format!("{:#}\n", serde_json::to_value(report).unwrap_or_default())
+}

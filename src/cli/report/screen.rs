@@ -1,0 +1,112 @@
+//! Lays out text for a person: wrapped prose, and commands left whole.
+
+use clap::builder::styling::{AnsiColor, Style};
+use itertools::Itertools;
+
+use crate::model::{Finding, Health, Severity};
+
+const WIDTH: usize = 110;
+
+#[derive(Default)]
+pub struct Screen {
+    lines: Vec<String>,
+}
+
+fn paint(style: Style, text: &str) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+impl Screen {
+    pub fn finish(self) -> String {
+        self.lines.join("\n") + "\n"
+    }
+
+    pub fn headline(&mut self, health: Health, text: &str) {
+        let colour = match health {
+            Health::Healthy => AnsiColor::Green,
+            Health::CouldNotCheck => AnsiColor::Yellow,
+            Health::Unhealthy => AnsiColor::Red,
+        };
+        self.lines.push(paint(colour.on_default().bold(), text));
+    }
+
+    pub fn heading(&mut self, text: &str) {
+        self.lines
+            .extend([String::new(), paint(Style::new().bold(), text)]);
+    }
+
+    /// Text under a heading.
+    pub fn item(&mut self, text: &str) {
+        self.indented("  ", text);
+    }
+
+    /// A heading with its items, or nothing if there are none.
+    pub fn section(&mut self, heading: &str, items: impl IntoIterator<Item = String>) {
+        for (place, item) in items.into_iter().enumerate() {
+            if place == 0 {
+                self.heading(heading);
+            }
+            self.item(&item);
+        }
+    }
+
+    /// It is not wrapped.
+    pub fn line(&mut self, text: &str) {
+        self.lines.push(text.to_owned());
+    }
+
+    pub fn paragraph(&mut self, text: &str) {
+        self.indented("", text);
+    }
+
+    /// A line that starts with two spaces is to be copied, and is never wrapped. A quotation keeps its mark on every
+    /// line, so that none of it can pass for joinkeeper's own words.
+    fn indented(&mut self, indent: &str, text: &str) {
+        for line in text.lines() {
+            if line.starts_with("  ") {
+                self.lines.push(format!("{indent}{line}"));
+                continue;
+            }
+            let further = format!(
+                "{indent}{}",
+                if line.starts_with("> ") { ">   " } else { "" }
+            );
+            let options = textwrap::Options::new(WIDTH)
+                .initial_indent(indent)
+                .subsequent_indent(&further)
+                .break_words(false)
+                .word_splitter(textwrap::WordSplitter::NoHyphenation);
+            self.lines
+                .extend(textwrap::wrap(line, &options).into_iter().map(String::from));
+        }
+    }
+
+    pub fn findings(&mut self, findings: &[Finding]) {
+        for finding in findings {
+            let severity = finding.reason.severity();
+            let colour = match severity {
+                Severity::Error => AnsiColor::Red,
+                Severity::Warning => AnsiColor::Yellow,
+            };
+            let title = format!("{severity}: {}", finding.reason);
+            self.lines
+                .extend([String::new(), paint(colour.on_default().bold(), &title)]);
+            self.item(&finding.message);
+            self.item(&format!("Fix: {}", finding.advice()));
+        }
+    }
+
+    /// Columns with no borders, as kubectl prints them. That is too little for a crate.
+    pub fn table<const N: usize>(&mut self, header: [&str; N], mut rows: Vec<[String; N]>) {
+        rows.insert(0, header.map(str::to_owned));
+        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+        let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+        for row in rows {
+            let cells = row.iter().zip(widths);
+            let line = cells
+                .map(|(cell, width)| format!("  {cell:width$}"))
+                .join("");
+            self.lines.push(line.trim_end().to_owned());
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The answer of `joinkeeper why`: the evidence before the advice. An empty part is left out.
+
+use itertools::Itertools;
+use serde_json::json;
+
+use super::Screen;
+use crate::cli::args::Output;
+use crate::cli::examine::Examined;
+use crate::diagnose::why::{PoolLine, Question, Said, Why};
+use crate::model::text::{a_few, count, prefixed};
+use crate::model::time::{relative, stamp};
+use crate::model::{FailureKind, Health};
+
+const MOST_LINES: usize = 25;
+
+/// How much is shown: the lines of each part, and the bytes of each quotation.
+#[derive(Clone, Copy)]
+struct Room {
+    lines: usize,
+    quote: usize,
+}
+
+/// As much as fits a screen.
+pub fn text(question: &Question, why: &Why, output: Output) -> String {
+    if output == Output::Wide {
+        return laid_out(
+            question,
+            why,
+            Room {
+                lines: usize::MAX,
+                quote: usize::MAX,
+            },
+        );
+    }
+    let rooms = [(6, 800), (4, 500), (3, 400), (2, 300)].into_iter();
+    let texts = rooms.map(|(lines, quote)| laid_out(question, why, Room { lines, quote }));
+    texts
+        .find_or_last(|text| text.lines().count() <= MOST_LINES)
+        .unwrap_or_default()
+}
+
+fn laid_out(
+    question: &Question,
+    why: &Why,
+    Room {
+        lines: most,
+        quote: longest,
+    }: Room,
+) -> String {
+    let mut screen = Screen::default();
+    screen.headline(
+        if why.held_up {
+            Health::Unhealthy
+        } else {
+            Health::Healthy
+        },
+        &why.summary,
+    );
+    screen.section("In the whole cluster", first(most, why.findings.clone()));
+    screen.section("NodePools", first(most, pool_lines(&why.node_pools)));
+    let said = |it: &Said| {
+        let age = prefixed(
+            ", ",
+            it.time.map(|time| relative(time, question.diagnosis.now)),
+        );
+        format!("> {}{age}: {}", it.by, it.text.quote(longest))
+    };
+    screen.section("Said", why.said.iter().take(most.max(5)).map(said));
+    screen.section("Demands", first(most, why.demands.clone()));
+    for comparison in why.differs.iter().chain(&why.changed) {
+        screen.section(&comparison.title, first(most, comparison.lines.clone()));
+    }
+    let is_refused = question
+        .diagnosis
+        .failures()
+        .any(|it| it.kind == FailureKind::Forbidden);
+    let advice = [
+        why.fix.as_ref().map(|fix| format!("Fix: {fix}")),
+        (is_refused && why.pod.is_some()).then(|| "With the role joinkeeper-viewer, this would show the NodePools, and how far each VM got.".to_owned()),
+    ];
+    if why.next.is_some() || advice.iter().any(Option::is_some) {
+        screen.line("");
+    }
+    screen.paragraph(&advice.iter().flatten().join("\n"));
+    if let Some(command) = &why.next {
+        screen.line(&format!("Next: {command}"));
+    }
+    screen.finish()
+}
+
+/// Pools that are ruled out alike share a line.
+fn pool_lines(pools: &[PoolLine]) -> Vec<String> {
+    let text = |pool: &PoolLine| {
+        pool.ruled_out
+            .as_ref()
+            .map_or(pool.state.clone(), |why| format!("ruled out: {why}"))
+    };
+    let line = |words: String| {
+        let names = pools
+            .iter()
+            .filter(|pool| text(pool) == words)
+            .map(|pool| pool.name.as_str());
+        format!("{}: {words}", a_few(names))
+    };
+    pools.iter().map(text).unique().map(line).collect()
+}
+
+/// A last line that only counts one more would save nothing.
+fn first(most: usize, mut lines: Vec<String>) -> Vec<String> {
+    if lines.len() > most.saturating_add(1) {
+        let rest = lines.drain(most..).count();
+        lines.push(format!(
+            "and {}, which -o wide shows",
+            count(rest, "more line")
+        ));
+    }
+    lines
+}
+
+/// All the evidence, uncut, for a ticket.
+pub fn json(question: &Question, why: &Why, examined: &Examined) -> String {
+    let mut all = json!(why);
+    all["kind"] = json!(question.subject.kind.to_string());
+    all["name"] = json!(question.subject.name);
+    all["namespace"] = json!(question.subject.namespace);
+    all["time"] = json!(stamp(question.diagnosis.now));
+    all["version"] = json!(env!("CARGO_PKG_VERSION"));
+    all["unchecked"] = json!(examined.unchecked());
+    super::json(&all)
+}

@@ -1,0 +1,178 @@
+//! What differs between what fails and what works, and what has changed since it last worked.
+//!
+//! No field is singled out, so a fault that nobody foresaw is plain from what is shown.
+
+use std::collections::BTreeMap;
+
+use itertools::{Itertools, chain};
+use serde::Serialize;
+
+use super::attempts::Attempt;
+use super::pools::{JudgedPool, State};
+use super::workloads::Diagnosis;
+use crate::model::Edit;
+use crate::model::text::{a_few, prefixed};
+
+/// A heading, and its lines.
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub title: String,
+    pub lines: Vec<String>,
+}
+
+/// The pool, with its latest bad claim, against the nearest pool that works. That may be itself, with a good claim.
+pub fn differences(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Comparison> {
+    let failed = pool.failures.iter().copied().find(|it| it.exists);
+    let ours = traits(diagnosis, pool, failed);
+    let against = |other: &JudgedPool| {
+        let joined = other.last_success()?;
+        let theirs = traits(diagnosis, other, failed.and(Some(joined)));
+        let title = format!(
+            "Differs from {}, whose last node joined {}",
+            other.name,
+            diagnosis.when(joined.registered_at()?)
+        );
+        Some(Comparison {
+            title,
+            lines: unlike(&ours, &theirs),
+        })
+    };
+    let working = diagnosis
+        .judged
+        .iter()
+        .filter(|it| it.state == State::Working);
+    let nearest = working
+        .filter_map(against)
+        .min_by_key(|it| it.lines.len())?;
+    (!nearest.lines.is_empty()).then_some(nearest)
+}
+
+/// What makes a VM what it is, by the object that says so and the field.
+type Traits<'a> = BTreeMap<(&'static str, &'a str), &'a str>;
+
+fn traits<'a>(
+    diagnosis: &Diagnosis<'a>,
+    pool: &JudgedPool<'a>,
+    claim: Option<&'a Attempt>,
+) -> Traits<'a> {
+    let class = pool.pool.and_then(|it| diagnosis.class(&it.class));
+    let specs = chain(
+        class.map(|it| ("AKSNodeClass", &it.spec)),
+        pool.pool.map(|it| ("NodePool", &it.spec)),
+    );
+    let of_specs = specs.flat_map(|(kind, spec)| {
+        spec.fields
+            .iter()
+            .map(move |(path, value)| ((kind, path.as_str()), value))
+    });
+    let of_claim = claim.into_iter().flat_map(|it| {
+        let Attempt { claim, .. } = it;
+        [
+            ("image", &claim.image),
+            ("size", &claim.vm.size),
+            ("zone", &claim.vm.zone),
+        ]
+        .map(|(name, value)| (("VM", name), value))
+    });
+    // The class's fields say more than its name does.
+    let all = chain(of_specs, of_claim).filter(|((_, path), _)| !path.starts_with("nodeClassRef"));
+    all.map(|(field, value)| (field, value.as_str())).collect()
+}
+
+fn unlike(ours: &Traits, theirs: &Traits) -> Vec<String> {
+    let line = |field @ (kind, path): &(&str, &str)| match (ours.get(field), theirs.get(field)) {
+        // Karpenter has not chosen it yet.
+        (Some(&""), _) | (_, Some(&"")) => None,
+        (ours, theirs) if ours == theirs => None,
+        (ours, theirs) => Some(format!(
+            "{kind} {path}: {}, against {}",
+            shown(ours),
+            shown(theirs)
+        )),
+    };
+    chain(ours.keys(), theirs.keys())
+        .sorted()
+        .dedup()
+        .filter_map(line)
+        .collect()
+}
+
+/// The end of an Azure resource's id is what tells it from the next.
+fn shown(value: Option<&&str>) -> String {
+    match value {
+        Some(id) if id.starts_with("/subscriptions/") => {
+            format!(".../{}", id.split('/').tail(4).join("/"))
+        }
+        Some(value) => (*value).to_owned(),
+        None => "none".to_owned(),
+    }
+}
+
+/// Since the pool's last node that worked.
+pub fn changes(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Comparison> {
+    let (spec, last) = (pool.pool?, pool.last_success()?);
+    let edited = |object: String, edits: &[Edit]| {
+        let line = |edit: &Edit| {
+            let which = if edit.fields.len() > 1 {
+                "one or more of "
+            } else {
+                ""
+            };
+            let fields = a_few(edit.fields.iter().map(String::as_str));
+            format!(
+                "{object}: {which}{fields}, by {}, {}",
+                edit.by,
+                diagnosis.when(edit.at)
+            )
+        };
+        edits
+            .iter()
+            .filter(|edit| edit.at > last.began)
+            .map(line)
+            .collect_vec()
+    };
+    let mut lines = Vec::new();
+    if let Some(class) = diagnosis.class(&spec.class) {
+        lines.extend(edited(
+            format!("AKSNodeClass {}", class.name),
+            &class.spec.edits,
+        ));
+    }
+    lines.extend(edited(format!("NodePool {}", spec.name), &spec.spec.edits));
+    let newest = pool
+        .live
+        .iter()
+        .copied()
+        .find(|it| !it.image.is_empty() && !last.image.is_empty());
+    if let Some(newest) = newest.filter(|it| it.image != last.image) {
+        lines.push(format!(
+            "The image: {}, and was {}",
+            newest.image, last.image
+        ));
+    }
+    let kubelet = pool
+        .nodes
+        .iter()
+        .find(|node| node.name == last.node_name())
+        .and_then(|node| node.kubelet);
+    if let Some((now, then)) = diagnosis
+        .kubernetes_version()
+        .zip(kubelet)
+        .filter(|(now, then)| now > then)
+    {
+        lines.push(format!("Kubernetes: {now}, and was {then}"));
+    }
+    for deployment in diagnosis.deployments.all() {
+        let name = format!(
+            "Karpenter's Deployment{}",
+            prefixed(", now ", deployment.spec.version)
+        );
+        lines.extend(edited(name, &deployment.edits));
+    }
+    let title = format!(
+        "Changed since a node of {} last joined, {}",
+        pool.name,
+        diagnosis.when(last.registered_at()?)
+    );
+    (!lines.is_empty()).then_some(Comparison { title, lines })
+}

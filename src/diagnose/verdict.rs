@@ -1,0 +1,134 @@
+//! Can new nodes join? Unknown is not broken, and not healthy either.
+
+use serde::Serialize;
+
+use super::input::Presence;
+use super::known_faults::NEWEST_KNOWN;
+use super::pools::State;
+use super::workloads::{Cause, Diagnosis};
+use crate::model::time::{DAY, Time, within};
+use crate::model::{Effect, Finding, Health, Holds, Version};
+
+pub const COULD_NOT_CHECK: &str = "Could not check whether new nodes can join.";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Answer {
+    Yes,
+    No,
+    #[default]
+    Unknown,
+}
+
+/// The answer, and the sentence that gives it. `findings` are the keeper's too.
+pub fn verdict(diagnosis: &Diagnosis, findings: &[Finding]) -> (Answer, String) {
+    let stop = findings.iter().find_map(|it| match &it.effect {
+        Effect::Stops(why) => Some(why.as_str()),
+        _ => None,
+    });
+    let is_down = diagnosis.karpenter() == Presence::Down;
+    if let Some(why) =
+        stop.or(is_down.then_some("New nodes cannot join yet: no Karpenter pod is ready."))
+    {
+        return (Answer::No, why.to_owned());
+    }
+    if let Some(why) = doubt(diagnosis, findings) {
+        return (Answer::Unknown, why.to_owned());
+    }
+    let ground = match diagnosis.holds() {
+        Holds::Working(_) if diagnosis.karpenter() == Presence::Ready => {
+            "Karpenter holds a token that works".to_owned()
+        }
+        Holds::Nothing => {
+            "no fault was found, and Karpenter's provision mode needs no token".to_owned()
+        }
+        _ if !diagnosis.is_managed() => {
+            return (
+                Answer::Unknown,
+                "No fault was found, but no running Karpenter is known to hold a working token."
+                    .to_owned(),
+            );
+        }
+        _ => match recent_join(diagnosis) {
+            Some(at) => format!(
+                "AKS runs this Karpenter, and a node joined {}",
+                diagnosis.when(at)
+            ),
+            None => {
+                return (
+                    Answer::Unknown,
+                    "AKS runs this Karpenter, so whether its token works cannot be seen."
+                        .to_owned(),
+                );
+            }
+        },
+    };
+    match after_an_upgrade(diagnosis) {
+        Ok(outlook) => (
+            Answer::Yes,
+            format!("New nodes can join: {ground}.{outlook}"),
+        ),
+        Err(why) => (Answer::Unknown, format!("No fault was found, but {why}.")),
+    }
+}
+
+fn doubt<'f>(diagnosis: &Diagnosis, findings: &'f [Finding]) -> Option<&'f str> {
+    let of_a_finding = findings.iter().find_map(|it| match &it.effect {
+        Effect::Doubts(why) => Some(why.as_str()),
+        _ => None,
+    });
+    let has_gaps = diagnosis
+        .reads()
+        .iter()
+        .any(|read| read.is_needed && read.failure.is_some())
+        || diagnosis.pools.left_out.is_some()
+        || diagnosis.claims.left_out.is_some();
+    let some_pool_is = |state| diagnosis.judged.iter().any(|pool| pool.state == state);
+    let has_karpenter = diagnosis.karpenter() != Presence::Unseen || diagnosis.is_managed();
+    if Health::of(findings) == Health::CouldNotCheck {
+        Some(COULD_NOT_CHECK)
+    } else if of_a_finding.is_some() {
+        of_a_finding
+    } else if has_gaps {
+        Some("No fault was found, but NodePools, pods or Events could not be checked.")
+    } else if some_pool_is(State::Working) || !has_karpenter {
+        None
+    } else if !some_pool_is(State::Untried) {
+        Some("No pod waits for a node, but no NodePool is known to be able to make one.")
+    } else if !diagnosis.waiting_for(Cause::Refused).is_empty() {
+        Some("Pods are refused, and no NodePool is known to have ever made a node.")
+    } else {
+        None
+    }
+}
+
+/// Where AKS keeps the token out of sight, a join within a day is evidence enough.
+pub fn recent_join(diagnosis: &Diagnosis) -> Option<Time> {
+    let last = diagnosis
+        .attempts
+        .iter()
+        .filter_map(|it| it.registered_at())
+        .max()?;
+    within(DAY, last, diagnosis.now).then_some(last)
+}
+
+/// For `--kubernetes-version`: a sentence to add, or why nothing can be said. A known fault is a finding.
+fn after_an_upgrade(diagnosis: &Diagnosis) -> Result<String, String> {
+    let Some(planned) = diagnosis.settings.kubernetes_version else {
+        return Ok(String::new());
+    };
+    if Version::minor(planned.major, planned.minor) > NEWEST_KNOWN {
+        return Err(format!(
+            "Kubernetes {planned} is newer than any that this joinkeeper knows of ({NEWEST_KNOWN})"
+        ));
+    }
+    match diagnosis.provider_version() {
+        Some(provider) => Ok(format!(
+            " Karpenter {provider} is not known to be too old for Kubernetes {planned}."
+        )),
+        None => Err(format!(
+            "Karpenter's version is not known, so nor is whether it suits Kubernetes {planned}"
+        )),
+    }
+}

@@ -1,0 +1,248 @@
+//! What can be shown for any fault: which pools could serve a pod, what each party said, and where a demand comes from.
+
+use std::cmp::Reverse;
+
+use itertools::{Itertools, chain};
+use serde::{Serialize, Serializer};
+
+use crate::diagnose::compare::Comparison;
+use crate::diagnose::fit::ruled_out;
+use crate::diagnose::hints::is_about_pools;
+use crate::diagnose::pools::JudgedPool;
+use crate::diagnose::rows::PoolRow;
+use crate::diagnose::steps::{at_its_limit, fault_of};
+use crate::diagnose::workloads::{Cause, Diagnosis, Waiting};
+use crate::model::text::{a_few, clean, clean_within, count, prefixed};
+use crate::model::time::Time;
+use crate::model::{
+    Details, Event, Hearsay, LogLine, NODE_POOL, NodeRequirement, PendingPod, PodState,
+};
+
+const LONGEST_DEMAND: usize = 1000;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolLine {
+    pub name: String,
+    pub ruled_out: Option<String>,
+    pub state: String,
+}
+
+impl PoolLine {
+    pub fn new(diagnosis: &Diagnosis, pool: &JudgedPool, ruled_out: Option<String>) -> Self {
+        let row = PoolRow::new(diagnosis, pool);
+        let is_full = pool.is_full() || !diagnosis.waiting_for(Cause::Full(pool.name)).is_empty();
+        let state = match (fault_of(diagnosis, pool), pool.under_way) {
+            (Some(fault), _) => fault.problem.message,
+            (None, Some(claim)) if row.usable => format!(
+                "NodeClaim {} is on its way, at the step {}",
+                claim.name, claim.step
+            ),
+            _ if is_full => at_its_limit(diagnosis, pool).message,
+            _ if !row.usable || row.nodes == 0 => row.state,
+            _ => format!(
+                "{}, with {} of {} ready",
+                row.state,
+                row.ready_nodes,
+                count(row.nodes, "node")
+            ),
+        };
+        Self {
+            name: row.name,
+            ruled_out,
+            state,
+        }
+    }
+}
+
+pub fn reached_the_pools(waiting: &Waiting) -> bool {
+    waiting
+        .said
+        .is_none_or(|event| is_about_pools(&event.message))
+}
+
+/// Those that are at work for it or at fault come first, and those that are ruled out last.
+pub fn pools_for(diagnosis: &Diagnosis, pod: &PendingPod) -> Vec<PoolLine> {
+    let judged = diagnosis
+        .judged
+        .iter()
+        .map(|it| (it.pool.and_then(|pool| ruled_out(diagnosis, pool, pod)), it));
+    judged
+        .sorted_by_key(|(ruled_out, pool)| {
+            (
+                ruled_out.is_some(),
+                pool.under_way.is_none(),
+                !pool.is_broken(),
+            )
+        })
+        .map(|(ruled_out, pool)| PoolLine::new(diagnosis, pool, ruled_out))
+        .collect()
+}
+
+#[derive(Debug, Serialize)]
+pub struct Said {
+    pub by: String,
+    pub time: Option<Time>,
+    #[serde(serialize_with = "whole")]
+    pub text: Hearsay,
+}
+
+fn whole<S: Serializer>(text: &Hearsay, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&text.whole())
+}
+
+impl Said {
+    pub fn new(by: String, time: Option<Time>, text: &Hearsay) -> Self {
+        Self {
+            by,
+            time,
+            text: text.clone(),
+        }
+    }
+
+    pub fn logged(line: &LogLine) -> Self {
+        Self::new("Karpenter's log".to_owned(), line.at, &line.text)
+    }
+}
+
+/// The newest words of each party, and of each kind of warning. The pod's own status stands in where there is no Event.
+pub fn said_of_pod(pod: &PendingPod, waiting: Option<&Waiting>, details: &Details) -> Vec<Said> {
+    let has_node = matches!(pod.state, PodState::OnNode { .. });
+    let is_current = |event: &&Event| {
+        !has_node
+            || (event.last >= pod.since
+                && !["Scheduled", "Nominated", "FailedScheduling"].contains(&event.reason.as_str()))
+    };
+    let of_siblings = waiting.and_then(|it| it.said);
+    let events = chain(&details.events, of_siblings).filter(is_current);
+    // A kubelet follows the warning that has the cause with one that says only "Error: ImagePullBackOff".
+    let events = events.sorted_by_key(|it| {
+        (
+            it.message.word_after("Error:").is_some() && it.reason == "Failed",
+            Reverse(it.last),
+        )
+    });
+    let newest = events.unique_by(|it| {
+        (
+            &it.source,
+            (it.is_warning && has_node).then_some(&it.reason),
+        )
+    });
+    let by = |event: &Event| match &event.about {
+        about if *about == pod.name => event.source.clone(),
+        about => format!("{}, of {about}", event.source),
+    };
+    let mut said = newest
+        .map(|event| Said::new(by(event), Some(event.last), &event.message))
+        .collect_vec();
+    let is_repeated = said
+        .iter()
+        .any(|it| it.text == pod.message || (!has_node && it.by.contains("scheduler")));
+    if !is_repeated && !pod.message.is_empty() {
+        said.push(Said::new(
+            if has_node { "kubelet" } else { "scheduler" }.to_owned(),
+            None,
+            &pod.message,
+        ));
+    }
+    said
+}
+
+/// A refusal names a requirement, and not who asked for it.
+pub fn demands(
+    diagnosis: &Diagnosis,
+    pod: &PendingPod,
+    waiting: &Waiting,
+    details: &Details,
+) -> Vec<String> {
+    let Some(demands) = &pod.demands else {
+        return Vec::new();
+    };
+    let line = |lead: &str, all: String| {
+        (!all.is_empty()).then(|| format!("{lead} {}", clean_within(&all, LONGEST_DEMAND)))
+    };
+    let selector = demands
+        .placement
+        .node_selector
+        .iter()
+        .map(|(key, value)| NodeRequirement::equals(key, value).to_string());
+    let terms = demands
+        .placement
+        .affinity
+        .iter()
+        .map(|term| term.iter().join(" and "))
+        .join(", or ");
+    let asked = chain!(
+        demands.requests.iter().cloned(),
+        selector,
+        (!terms.is_empty()).then_some(terms)
+    );
+    let volumes = details
+        .volumes
+        .iter()
+        .map(|it| format!("Its volume {} {}", it.claim, it.state));
+    // A broken pool's line has what matters of it.
+    let tried = diagnosis
+        .candidates(pod)
+        .into_iter()
+        .filter(|it| reached_the_pools(waiting) && !it.is_broken());
+    let is_about_spread = waiting
+        .said
+        .is_some_and(|it| it.message.mentions("topology"));
+    let spreads = if is_about_spread {
+        demands.spreads.join(", ")
+    } else {
+        String::new()
+    };
+    let pools = tried.filter_map(|it| {
+        let requirements = it
+            .pool?
+            .requirements
+            .iter()
+            .filter(|it| it.key != NODE_POOL);
+        line(
+            &format!("NodePool {} allows", it.name),
+            requirements.map(ToString::to_string).join(", "),
+        )
+    });
+    chain!(
+        line("The pod asks for", asked.collect_vec().join(", ")),
+        volumes,
+        line("Its spread needs", spreads),
+        pools
+    )
+    .collect()
+}
+
+/// A node's name, with its kind if that is known.
+pub fn node(diagnosis: &Diagnosis, name: &str) -> String {
+    clean(name) + &prefixed(" of ", kind_of_node(diagnosis, name))
+}
+
+fn kind_of_node(diagnosis: &Diagnosis, name: &str) -> Option<String> {
+    let node = diagnosis.nodes.all().find(|node| node.name == name)?;
+    let of_karpenter = node.pool.as_ref().map(|pool| format!("NodePool {pool}"));
+    of_karpenter.or(node
+        .agent_pool
+        .as_ref()
+        .map(|pool| format!("AKS pool {pool}")))
+}
+
+pub fn siblings(diagnosis: &Diagnosis, details: &Details) -> Comparison {
+    let by_kind = details
+        .sibling_nodes
+        .iter()
+        .map(String::as_str)
+        .into_group_map_by(|name| kind_of_node(diagnosis, name));
+    let line = |(kind, names): (Option<String>, Vec<&str>)| {
+        format!("run on {}{}", a_few(names), prefixed(", of ", kind))
+    };
+    let mut lines = by_kind.into_iter().sorted().map(line).collect_vec();
+    if lines.is_empty() {
+        lines.push("run on no node".to_owned());
+    }
+    Comparison {
+        title: "Pods with the same labels".to_owned(),
+        lines,
+    }
+}

@@ -1,0 +1,109 @@
+//! The `ConfigMap` in which each half of the operator keeps its present findings.
+
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube::api::{Patch, PatchParams};
+
+use super::client::Client;
+use super::collection::FIELD_MANAGER;
+use super::convert::secrets::MANAGED_BY;
+use super::convert::status::Status;
+use super::convert::{Slim, kind};
+use super::source::Source;
+use crate::model::text::clean_name;
+use crate::model::{ApiResult, Failure, FailureKind, Part, Report, Settings};
+
+const TEXT: &str = "findings";
+const JSON: &str = "report.json";
+
+pub(super) fn report_name(part: Part) -> String {
+    format!("joinkeeper-{part}")
+}
+
+impl Client {
+    /// This process's pod, as a report names it. Outside a cluster there is no such pod, and nobody believes the report.
+    pub fn own_pod(&self, settings: &Settings) -> String {
+        let name = settings.own_pod.as_deref().unwrap_or_default();
+        format!("{}/{name}", self.kube.default_namespace())
+    }
+
+    /// The stored report, if its writer's pod is ready. Otherwise the failure says why there is none to believe.
+    pub async fn report(&self, settings: &Settings, part: Part) -> ApiResult<Report> {
+        let (namespace, name) = (&settings.namespace, report_name(part));
+        let none = |why: &str| {
+            Failure::new(
+                FailureKind::NotFound,
+                &format!("use the {part}'s report"),
+                why,
+            )
+        };
+        let stored = self.namespaced::<ConfigMap>(namespace).find(&name).await?;
+        let report =
+            stored.and_then(|map| serde_json::from_str::<Report>(map.data?.get(JSON)?).ok());
+        let report =
+            report.ok_or_else(|| none(&format!("ConfigMap {namespace}/{name} has none")))?;
+        if !self.is_ready(&report.pod).await? {
+            return Err(none(&format!(
+                "its pod {} is gone or not ready",
+                clean_name(&report.pod)
+            )));
+        }
+        Ok(report)
+    }
+
+    /// Whether the `ConfigMap` says this already. Two replicas take each other's word, or they would write in turns.
+    pub async fn has_report(
+        &self,
+        settings: &Settings,
+        part: Part,
+        report: &Report,
+    ) -> ApiResult<bool> {
+        let maps = self.namespaced::<ConfigMap>(&settings.namespace);
+        let stored = maps.find(&report_name(part)).await?;
+        let stored =
+            stored.and_then(|map| serde_json::from_str::<Report>(map.data?.get(JSON)?).ok());
+        let Some(stored) = stored else {
+            return Ok(false);
+        };
+        let as_theirs = Report {
+            pod: stored.pod.clone(),
+            ..report.clone()
+        };
+        let is_same = serde_json::json!(stored) == serde_json::json!(as_theirs);
+        Ok(is_same && (stored.pod == report.pod || self.is_ready(&stored.pod).await == Ok(true)))
+    }
+
+    async fn is_ready(&self, pod: &str) -> ApiResult<bool> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-./".contains(c);
+        let (Some((namespace, name)), true) = (pod.split_once('/'), pod.chars().all(is_plain))
+        else {
+            return Ok(false);
+        };
+        let pods = self.of_kind(&kind::<Pod>(), Some(namespace)).named(name);
+        let ready = |pod: Slim<serde::de::IgnoredAny, Status>| {
+            let is_ready = pod.status.get("Ready")?.is_true();
+            (is_ready && pod.metadata.deletion_timestamp.is_none()).then_some(())
+        };
+        Ok(!name.is_empty() && !Source::new([pods], ready).list().await.whole()?.is_empty())
+    }
+
+    /// An apply can create the one name that the account may write, which a create could not be confined to.
+    pub async fn write_report(
+        &self,
+        settings: &Settings,
+        part: Part,
+        report: &Report,
+        text: &str,
+    ) -> ApiResult<()> {
+        let name = report_name(part);
+        let map = serde_json::json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": name, "labels": {MANAGED_BY: FIELD_MANAGER}},
+            "data": {TEXT: text, JSON: serde_json::json!(report).to_string()},
+        });
+        let maps = self.namespaced::<ConfigMap>(&settings.namespace);
+        let (params, patch) = (PatchParams::apply(FIELD_MANAGER).force(), Patch::Apply(map));
+        let request = maps.api.patch(&name, &params, &patch);
+        maps.call("patch", None, request).await.map(drop)
+    }
+}

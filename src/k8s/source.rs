@@ -1,0 +1,228 @@
+//! One kind of object, read one way into one type, by a list or by a watch.
+//!
+//! Each object is decoded by itself and only its plain value is kept, so no object can spoil the read of the others.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use kube::Resource;
+use kube::api::{ApiResource, ObjectMeta};
+use kube::core::DynamicResourceScope;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::collection::{Collection, MOST_OBJECTS};
+use crate::model::{Failure, Inventory, Listed};
+
+/// Decoding a larger object could take many megabytes. A pod is seldom a tenth of this.
+const LARGEST_OBJECT: usize = 256 << 10;
+/// A list goes on past what is kept, since the namespaces that follow a flooded one still have room.
+const LONGEST_LIST: usize = MOST_OBJECTS * 10;
+
+/// An object that is not decoded yet.
+#[derive(Clone, Debug)]
+pub struct Raw {
+    /// Only what the API server sets.
+    metadata: ObjectMeta,
+    json: Box<RawValue>,
+}
+
+impl Raw {
+    pub fn decode<K: DeserializeOwned>(&self) -> Option<K> {
+        serde_json::from_str(self.json.get()).ok()
+    }
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Head {
+            metadata: Identity,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Identity {
+            name: Option<String>,
+            namespace: Option<String>,
+            uid: Option<String>,
+            resource_version: Option<String>,
+        }
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let Head { metadata } = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
+        let metadata = ObjectMeta {
+            name: metadata.name,
+            namespace: metadata.namespace,
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+            ..ObjectMeta::default()
+        };
+        Ok(Self { metadata, json })
+    }
+}
+
+impl Resource for Raw {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(kind: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&kind.kind)
+    }
+
+    fn group(kind: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&kind.group)
+    }
+
+    fn version(kind: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&kind.version)
+    }
+
+    fn plural(kind: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&kind.plural)
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+/// What becomes of an object.
+enum Converted<T> {
+    Kept(T),
+    Irrelevant,
+    Unreadable,
+}
+
+pub struct Source<T> {
+    /// The first that is served counts. Where none is, as without Karpenter's CRDs, there are no such objects.
+    pub versions: Vec<Collection<Raw>>,
+    convert: Box<dyn Fn(&Raw) -> Converted<T> + Send + Sync>,
+    most_in_a_namespace: usize,
+}
+
+impl<T: Clone + PartialEq> Source<T> {
+    pub fn new<K: DeserializeOwned>(
+        versions: impl IntoIterator<Item = Collection<Raw>>,
+        convert: impl Fn(K) -> Option<T> + Send + Sync + 'static,
+    ) -> Self {
+        let convert = move |raw: &Raw| {
+            let fits = raw.json.get().len() <= LARGEST_OBJECT;
+            match fits.then(|| raw.decode()).flatten() {
+                Some(object) => convert(object).map_or(Converted::Irrelevant, Converted::Kept),
+                None => Converted::Unreadable,
+            }
+        };
+        Self {
+            versions: versions
+                .into_iter()
+                .map(|it| it.at_most(LONGEST_LIST))
+                .collect(),
+            convert: Box::new(convert),
+            most_in_a_namespace: MOST_OBJECTS,
+        }
+    }
+
+    /// So that one tenant cannot crowd out the others.
+    pub fn at_most_in_a_namespace(mut self, most: usize) -> Self {
+        self.most_in_a_namespace = most;
+        self
+    }
+
+    /// Lists once. A list that takes too long gives what it has.
+    pub async fn list(&self) -> Listed<T> {
+        for collection in &self.versions {
+            let mut index = Index::default();
+            let listing = collection.for_each(|raw| _ = index.set(&raw, self));
+            let patience = collection.client.deadline * 2;
+            let outcome = tokio::time::timeout(patience, listing).await;
+            let mut listed = index.listed(collection);
+            match outcome {
+                Ok(Ok(_)) => {}
+                Ok(Err(failure)) if failure.is_unserved() => continue,
+                Ok(Err(failure)) => listed.failure = Some(failure),
+                Err(_) => {
+                    let why = format!(
+                        "only {} were read in {} s",
+                        listed.items.len(),
+                        patience.as_secs()
+                    );
+                    listed.left_out =
+                        Some(Failure::unavailable(&collection.right("list all"), &why));
+                }
+            }
+            return listed;
+        }
+        Ok(Inventory::default()).into()
+    }
+}
+
+/// What is kept of a source's objects.
+pub struct Index<T> {
+    items: Inventory<T>,
+    in_namespace: BTreeMap<Option<String>, usize>,
+    /// The UIDs of the objects that are not kept although they may matter.
+    skipped: BTreeSet<String>,
+}
+
+impl<T> Default for Index<T> {
+    fn default() -> Self {
+        Self {
+            items: Arc::default(),
+            in_namespace: BTreeMap::new(),
+            skipped: BTreeSet::new(),
+        }
+    }
+}
+
+impl<T: Clone + PartialEq> Index<T> {
+    /// Says whether that changed what is kept, which a Node's heartbeat does not.
+    pub fn set(&mut self, raw: &Raw, source: &Source<T>) -> bool {
+        let uid = raw.metadata.uid.clone().unwrap_or_default();
+        let was_skipped = self.skipped.contains(&uid);
+        let before = self.remove(raw);
+        let namespace = &raw.metadata.namespace;
+        let neighbours = self.in_namespace.get(namespace).copied().unwrap_or(0);
+        let has_room = self.items.len() < MOST_OBJECTS && neighbours < source.most_in_a_namespace;
+        match (source.convert)(raw) {
+            Converted::Kept(item) if has_room => {
+                let is_news = before.as_ref() != Some(&item);
+                self.in_namespace.insert(namespace.clone(), neighbours + 1);
+                Arc::make_mut(&mut self.items).insert(uid, item);
+                is_news
+            }
+            Converted::Kept(_) | Converted::Unreadable => {
+                self.skipped.len() < MOST_OBJECTS && self.skipped.insert(uid) && !was_skipped
+            }
+            Converted::Irrelevant => before.is_some() || was_skipped,
+        }
+    }
+
+    pub fn remove(&mut self, raw: &Raw) -> Option<T> {
+        let uid = raw.metadata.uid.as_ref()?;
+        self.skipped.remove(uid);
+        self.items.get(uid)?;
+        let namespace = &raw.metadata.namespace;
+        if let Some(count @ 2..) = self.in_namespace.remove(namespace) {
+            self.in_namespace.insert(namespace.clone(), count - 1);
+        }
+        Arc::make_mut(&mut self.items).remove(uid)
+    }
+
+    pub fn listed(&self, collection: &Collection<Raw>) -> Listed<T> {
+        let why = format!(
+            "{} did not decode, or are past joinkeeper's limits, and are left out",
+            self.skipped.len()
+        );
+        Listed {
+            items: self.items.clone(),
+            failure: None,
+            left_out: (!self.skipped.is_empty())
+                .then(|| Failure::unavailable(&collection.right("read all"), &why)),
+        }
+    }
+}

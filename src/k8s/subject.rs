@@ -1,0 +1,165 @@
+//! The reads that `why` makes for its object alone.
+
+use futures::future::join_all;
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};
+use kube::Resource;
+
+use super::client::Client;
+use super::collection::Collection;
+use super::convert::events::word;
+use super::convert::pending::PodObject;
+use super::convert::workloads::requirement;
+use super::convert::{each, kind, resource};
+use super::objects::WHOLE;
+use super::source::{Raw, Source};
+use crate::model::text::{clean, clean_name, prefixed};
+use crate::model::{
+    ApiResult, Details, Event, Hearsay, Kind, PendingPod, PodState, Standing, Subject, Volume,
+};
+
+const MOST_VOLUMES: usize = 8;
+
+impl Client {
+    /// The namespace of the kubeconfig's context, or of this pod.
+    pub fn default_namespace(&self) -> &str {
+        self.kube.default_namespace()
+    }
+
+    fn others_like(&self, subject: &Subject) -> Collection<Raw> {
+        let group = match subject.kind {
+            Kind::Pod => "",
+            Kind::Job | Kind::CronJob => "batch",
+            _ => "apps",
+        };
+        let kind = resource(group, "v1", &format!("{}s", subject.kind));
+        self.of_kind(&kind, subject.namespace.as_deref())
+    }
+
+    /// For a pod or a workload. `None` if there is no such object.
+    pub async fn standing(&self, subject: &Subject) -> ApiResult<Option<Standing>> {
+        let found = self.others_like(subject).find(&subject.name).await?;
+        Ok(found.map(|raw| standing(raw.decode().unwrap_or_default())))
+    }
+
+    pub async fn names_like(&self, subject: &Subject) -> Vec<String> {
+        let others = self.others_like(subject);
+        others
+            .list(|raw| raw.meta().name.clone())
+            .await
+            .unwrap_or_default()
+    }
+
+    /// What cannot be read is left out.
+    pub async fn details(&self, pod: &PendingPod) -> Details {
+        let namespace = pod.workload.namespace.as_str();
+        let is_a_name = |name: &&String| {
+            name.chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+        };
+        let claims = pod.demands.iter().flat_map(|it| &it.volume_claims);
+        let claims = claims.filter(is_a_name).take(MOST_VOLUMES).collect_vec();
+        let about = claims.iter().map(|claim| ("PersistentVolumeClaim", *claim));
+        let events = about.chain([("Pod", &pod.name)]).map(async |(kind, name)| {
+            let which = format!("involvedObject.kind={kind},involvedObject.name={name}");
+            self.events(Some(namespace), &which, WHOLE).list().await
+        });
+        let (events, volumes, sibling_nodes) = futures::join!(
+            join_all(events),
+            join_all(claims.iter().map(|claim| self.volume(namespace, claim))),
+            self.sibling_nodes(pod)
+        );
+        let is_current = |event: &&Event| {
+            event.about != pod.name || event.about_uid.as_ref().is_none_or(|uid| *uid == pod.uid)
+        };
+        Details {
+            events: events
+                .iter()
+                .flat_map(|list| list.all())
+                .filter(is_current)
+                .cloned()
+                .collect(),
+            volumes: volumes.into_iter().flatten().collect(),
+            sibling_nodes: sibling_nodes.unwrap_or_default(),
+        }
+    }
+
+    async fn volume(&self, namespace: &str, name: &str) -> Option<Volume> {
+        let claims = self.namespaced::<PersistentVolumeClaim>(namespace);
+        let state = match claims
+            .find(name)
+            .await
+            .ok()?
+            .map(|claim| claim.spec.unwrap_or_default())
+        {
+            None => "does not exist".to_owned(),
+            Some(spec) => match spec.volume_name {
+                Some(volume) => format!("may be attached where {}", self.reach_of(&volume).await?),
+                None => format!(
+                    "is not bound yet{}",
+                    prefixed(", and has the StorageClass ", spec.storage_class_name)
+                ),
+            },
+        };
+        Some(Volume {
+            claim: clean_name(name),
+            state: clean(&state),
+        })
+    }
+
+    async fn reach_of(&self, volume: &str) -> Option<String> {
+        let volume = self.all::<PersistentVolume>().find(volume).await.ok()??;
+        let terms = volume.spec?.node_affinity?.required?.node_selector_terms;
+        let mut terms = terms
+            .iter()
+            .map(|term| each(&term.match_expressions).map(requirement).join(" and "));
+        Some(terms.join(", or "))
+    }
+
+    async fn sibling_nodes(&self, pod: &PendingPod) -> Option<Vec<String>> {
+        if !matches!(pod.state, PodState::OnNode { .. }) {
+            return None;
+        }
+        let pods = self.of_kind::<Raw>(&kind::<Pod>(), Some(&pod.workload.namespace));
+        let own: PodObject = pods.find(&pod.name).await.ok()??.decode()?;
+        // These tell one pod of a StatefulSet or a Job from the next.
+        let is_shared =
+            |(key, _): &(String, String)| !key.ends_with("pod-name") && !key.ends_with("-index");
+        let labels = own.metadata.labels?.into_iter().filter(is_shared);
+        let selector = labels
+            .map(|(key, value)| format!("{key}={value}"))
+            .reduce(|all, next| all + "," + &next)?;
+        let running = pods.labels(&selector).fields("status.phase=Running");
+        let nodes = Source::new([running], |pod: PodObject| pod.spec.node_name)
+            .list()
+            .await;
+        Some(
+            nodes
+                .all()
+                .map(|name| clean_name(name))
+                .sorted()
+                .dedup()
+                .collect(),
+        )
+    }
+}
+
+/// A workload's status has conditions too, and none of the rest.
+fn standing(PodObject { spec, status, .. }: PodObject) -> Standing {
+    let states = status
+        .container_statuses
+        .iter()
+        .filter_map(|it| it.state.clone()?.waiting);
+    let waiting = states
+        .map(|it| (it.reason, it.message.unwrap_or_default()))
+        .next();
+    let failed = status
+        .conditions()
+        .find(|it| it.is_true() && ["ReplicaFailure", "Failed"].contains(&it.kind.as_str()));
+    let trouble = waiting.or(failed.map(|it| (Some(it.reason.clone()), it.message.clone())));
+    Standing {
+        phase: (!status.phase.is_empty()).then(|| word(Some(status.phase.clone()))),
+        node: spec.node_name.as_deref().map(clean_name),
+        trouble: trouble.map(|(reason, message)| (word(reason), Hearsay::new(&message, WHOLE))),
+    }
+}

@@ -1,0 +1,101 @@
+//! What each half of the operator watches.
+
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use tokio::sync::watch;
+
+use super::convert::workloads;
+use super::follow::{News, Watches};
+use super::objects::BRIEF;
+use super::reports::report_name;
+use super::source::Source;
+use crate::model::{Background, Claim, Departures, Joins, Mode, Objects, Part, Settings};
+
+impl Watches<'_> {
+    /// Nothing here can be written by a tenant. Returns the way to ask for what is known.
+    pub fn for_the_keeper(&mut self, settings: &Settings) -> impl Fn() -> Background + use<> {
+        let client = self.client;
+        let secrets = client.namespaced(&settings.namespace);
+        self.wake_on::<Secret>(client.token_secrets());
+        self.wake_on::<Secret>(secrets.named(&settings.secret_name));
+        self.wake_on::<Pod>(client.karpenter_objects(settings));
+        self.wake_on::<Deployment>(client.karpenter_objects(settings));
+
+        // A claim can come and go between two passes, so only its watch can tell that it was there.
+        let (departures, departed) = watch::channel(std::sync::Arc::new(Departures::default()));
+        let clock = client.clock.clone();
+        let note = move |news: News<Claim>| {
+            departures.send_modify(|departures| {
+                let departures = std::sync::Arc::make_mut(departures);
+                match news {
+                    News::Began => departures.watch_began(clock.now()),
+                    News::Gone(claim) => departures.add(claim.vm_names(), clock.now()),
+                    News::Ended => departures.watch_ended(),
+                }
+            })
+        };
+        let claims = self.keep(client.claims(), note);
+        let nodes = self.keep(client.pool_nodes(), drop);
+        let is_operator = settings.mode == Mode::Operator;
+        let requests = is_operator.then(|| self.keep(client.requests(), drop));
+        move || Background {
+            claims: claims().whole(),
+            nodes: nodes().whole(),
+            joins: Joins {
+                requests: requests
+                    .as_ref()
+                    .map(|read| read())
+                    .unwrap_or_default()
+                    .whole(),
+                departures: departed.borrow().clone(),
+            },
+            ..Background::default()
+        }
+    }
+
+    pub fn for_the_diagnosis(&mut self, settings: &Settings) -> impl Fn() -> Objects + use<> {
+        let client = self.client;
+        let (for_pods, for_deployments) = (settings.clone(), settings.clone());
+        let of_karpenter = |kind| {
+            [client
+                .of_kind(&kind, Some(&settings.namespace))
+                .labels(&settings.selector)]
+        };
+        let karpenter_pods = Source::new(of_karpenter(super::convert::kind::<Pod>()), move |pod| {
+            workloads::pod(pod, &for_pods)
+        });
+        let deployments = Source::new(
+            of_karpenter(super::convert::kind::<Deployment>()),
+            move |it| workloads::deployment(it, &for_deployments),
+        );
+        let karpenter_pods = self.keep(karpenter_pods, drop);
+        let deployments = self.keep(deployments, drop);
+        let pools = self.keep(client.pools(), drop);
+        let classes = self.keep(client.classes(), drop);
+        let claims = self.keep(client.claims(), drop);
+        let requests = self.keep(client.requests(), drop);
+        let nodes = self.keep(client.nodes(None), drop);
+        let cluster_events = self.keep(client.cluster_events(), drop);
+        let pods = self.keep(client.pending_pods(None, BRIEF), drop);
+        let [of_karpenter, of_the_autoscaler] =
+            client.pod_events(None, BRIEF).map(|it| self.keep(it, drop));
+        move || Objects {
+            karpenter_pods: karpenter_pods(),
+            deployments: deployments(),
+            pools: pools(),
+            classes: classes(),
+            claims: claims(),
+            requests: requests(),
+            nodes: nodes(),
+            cluster_events: cluster_events(),
+            pods: pods(),
+            pod_events: of_karpenter().and(of_the_autoscaler()),
+            ..Objects::default()
+        }
+    }
+
+    pub fn wake_on_the_keeper_s_report(&mut self, settings: &Settings) {
+        let maps = self.client.namespaced(&settings.namespace);
+        self.wake_on::<ConfigMap>(maps.named(&report_name(Part::Keeper)));
+    }
+}

@@ -1,0 +1,159 @@
+//! Findings about a restart that is due, blocked, or would be.
+
+use super::facts::Facts;
+use crate::keep::AssessedPod;
+use crate::keep::plan::restart::{BadMoment, Obstacle, Wait, next_pod, obstacle};
+use crate::model::Blocked;
+use crate::model::Problem;
+use crate::model::text::{a_few, clean, quoted};
+use crate::model::time::{Span, happened_within};
+
+/// A rolling restart that takes no longer than this is no news.
+const RESTART_TAKES: Span = Span::minutes(2);
+
+pub fn stale(facts: &Facts) -> Option<Problem> {
+    let published = facts.published?;
+    let pods = a_few(facts.stale_pods().map(|pod| pod.name.as_str()));
+    let why = facts.stale_pods().find_map(|pod| pod.restart)?.why;
+    let message = format!(
+        "Karpenter ({pods}) must be restarted, because {why}. It reads the Secret, which has {published}, only at start."
+    );
+    let is_under_way = happened_within(
+        RESTART_TAKES,
+        facts.stored.history.rounds.last().copied(),
+        facts.now,
+    ) && matches!(
+        facts.plan.wait,
+        Some(
+            Wait::Terminating
+                | Wait::BadMoment(BadMoment::Rollout, _)
+                | Wait::Unsafe(Obstacle::UnreadyPeer(_) | Obstacle::MissingPeer)
+        )
+    );
+    let problem = |remedy: &str| {
+        let mut problem = Problem::new(&message, remedy);
+        if is_under_way {
+            problem.report_after = RESTART_TAKES;
+        }
+        problem
+    };
+    Some(match (&facts.plan.wait, next_pod(facts)) {
+        _ if !facts.ownership.may_write => problem(
+            "joinkeeper cannot restart it while it may not write the Secret; see Paused or SecretContested.",
+        ),
+        (Some(Wait::Token) | None, _) => problem("A running joinkeeper restarts it. Without one:")
+            .with_command(facts.settings.sync()),
+        (Some(_), None) => problem("None is needed: the old pod is stopping."),
+        (Some(wait @ Wait::BadMoment(BadMoment::AzureDown | BadMoment::Disruptions(_), _)), _) => {
+            problem(&format!(
+                "None is needed: its token still works, and joinkeeper waits for {wait}."
+            ))
+        }
+        (Some(wait), Some(pod)) => {
+            problem(&format!("joinkeeper waits for {wait}.")).with_restart(facts, pod)
+        }
+    })
+}
+
+impl Problem {
+    /// Ends the advice with the restart of `pod`, or, where that could take Karpenter down, with what is in the way.
+    fn with_restart(mut self, facts: &Facts, pod: &AssessedPod) -> Self {
+        let settings = facts.settings;
+        let leave = |what| format!("Leave {what} running: it may still hold a token that works");
+        let (advice, command) = match obstacle(facts, pod) {
+            None => (
+                "To restart it now:".to_owned(),
+                settings.kubectl_here(&format!("delete pod {}", quoted(&pod.name))),
+            ),
+            Some(Obstacle::Node { name, .. }) => (
+                format!(
+                    "{}, and its replacement might have nowhere to go. Unless a drain is about to move it, make {name} fit for it again:",
+                    leave("the pod")
+                ),
+                settings.kubectl(&format!("describe node {}", quoted(&name))),
+            ),
+            Some(Obstacle::UnreadyPeer(name)) => (
+                format!("{}. See why {name} is not ready:", leave(&pod.name)),
+                settings.kubectl_here(&format!("describe pod {}", quoted(&name))),
+            ),
+            Some(Obstacle::MissingPeer) => (
+                format!("{}. See why a replica is missing:", leave(&pod.name)),
+                settings.kubectl_here(&settings.selecting("describe replicasets")),
+            ),
+        };
+        if !self.remedy.is_empty() {
+            self.remedy.push(' ');
+        }
+        self.remedy += &advice;
+        self.with_command(command)
+    }
+}
+
+pub fn blocked(facts: &Facts) -> Option<Problem> {
+    let settings = facts.settings;
+    let due = next_pod(facts).and_then(|pod| pod.restart);
+    let stale_for = due.map(|due| facts.now - due.from);
+    match &facts.plan.wait {
+        Some(wait @ Wait::RoundLimit(_)) => {
+            let limit = settings.max_restarts_per_hour;
+            let message = format!(
+                "Karpenter has had its {limit} restarts for this hour, so joinkeeper waits for {wait}."
+            );
+            let remedy = "Find what keeps changing the token or the Secret:";
+            let command = settings.kubectl_here("get events --field-selector source=joinkeeper");
+            Some(Problem::new(message, remedy).with_command(command))
+        }
+        Some(wait @ Wait::Unsafe(_)) if stale_for >= Some(settings.max_restart_delay) => {
+            let message = format!(
+                "Karpenter's restart has been due {}. joinkeeper waits for {wait}.",
+                settings.since(due?.from, facts.now)
+            );
+            let problem = Problem::new(message, "");
+            Some(problem.with_restart(facts, next_pod(facts)?))
+        }
+        _ => refused(facts).or_else(|| would_be_refused(facts)),
+    }
+}
+
+fn refused(facts: &Facts) -> Option<Problem> {
+    let Blocked { pod, why } = facts.plan.history.blocked.as_ref()?;
+    let pod = facts.pod(pod)?;
+    let refusal = refusal(facts, why);
+    let message = format!("The eviction of {} is refused: {refusal}", pod.name);
+    Some(Problem::new(message, way_past(why)).with_restart(facts, pod))
+}
+
+fn would_be_refused(facts: &Facts) -> Option<Problem> {
+    let settings = facts.settings;
+    let Blocked { pod, why } = facts.plan.history.dry_run_blocked.as_ref()?;
+    let message = format!(
+        "The next repair would be refused. A dry run of the eviction of {} got: {}",
+        facts.pod(pod)?.name,
+        refusal(facts, why)
+    );
+    let command = match facts.pods.iter().find(|pod| !pod.ready) {
+        Some(unready) => format!("describe pod {}", quoted(&unready.name)),
+        None => settings.selecting("get deployments,poddisruptionbudgets"),
+    };
+    let remedy = format!("{} To look:", way_past(why));
+    Some(Problem::new(message, remedy).with_command(settings.kubectl_here(&command)))
+}
+
+fn refusal(facts: &Facts, why: &str) -> String {
+    let unready = facts.pods.iter().filter(|pod| !pod.ready);
+    let in_the_way = match a_few(unready.map(|pod| pod.name.as_str())).as_str() {
+        "" => String::new(),
+        names => format!(" Not ready, and so in the way: {names}."),
+    };
+    format!("{}.{in_the_way}", clean(why).trim_end_matches('.'))
+}
+
+fn way_past(why: &str) -> &'static str {
+    if why.to_lowercase().contains("admission") {
+        "Change the policy or webhook that it names. joinkeeper's own allows the pods of the Deployment in its chart's karpenter.name."
+    } else if why.starts_with("not allowed to") {
+        "Grant that right; joinkeeper's chart does."
+    } else {
+        "Make the other pods ready or loosen the PodDisruptionBudget; --restart force overrides it when the token is dead."
+    }
+}

@@ -1,0 +1,133 @@
+//! Findings about the two ends of the way: a Karpenter that is not found, and a target Secret that cannot be written.
+
+use itertools::Itertools;
+
+use super::facts::Facts;
+use crate::keep::assess::ownership::STRIKES;
+use crate::model::Location;
+use crate::model::Problem;
+use crate::model::text::{clean, count};
+
+use crate::model::PAUSED as PAUSE;
+
+const MOST_LISTED: usize = 10;
+
+pub fn not_found(facts: &Facts) -> Option<Problem> {
+    let by_azure = facts
+        .managed_cluster
+        .and_then(|it| it.facts.auto_provisioning);
+    if facts.karpenter_found() != Some(false) || by_azure == Some(true) {
+        return None;
+    }
+    let settings = facts.settings;
+    let (namespace, selector) = (&settings.namespace, &settings.selector);
+    let here = if facts.snapshot.namespace_missing {
+        format!("Namespace {namespace} does not exist, so no token is made.")
+    } else {
+        format!("No Deployment or pod in namespace {namespace} matches {selector}.")
+    };
+    let problem =
+        |message, remedy: &str| Problem::new(message, remedy).doubts("No Karpenter was found.");
+    Some(match facts.lookups.karpenters.as_deref() {
+        Some([]) => problem(
+            format!("{here} Nor does Karpenter run anywhere else."),
+            "If this cluster is meant to use node auto-provisioning, check that it is on and has \
+             a NodePool. Otherwise install Karpenter.",
+        ),
+        Some([only]) => {
+            let mut wrong = Vec::new();
+            if only.namespace != settings.namespace {
+                wrong.push(format!(
+                    "--namespace (karpenter.namespace in the chart) to {}",
+                    only.namespace
+                ));
+            }
+            if only.selector != settings.selector {
+                wrong.push(format!(
+                    "--selector (karpenter.selector in the chart) to {}",
+                    only.selector
+                ));
+            }
+            let message = format!(
+                "{here} Karpenter runs in namespace {}, as Deployment {}.",
+                only.namespace, only.deployment
+            );
+            problem(
+                message,
+                &format!("Set {}. To check it:", wrong.join(", and ")),
+            )
+            .with_command(settings.status_at(only))
+        }
+        Some(several) => problem(
+            format!("{here} {}", list_of(several)),
+            "Choose one with those flags.",
+        ),
+        None => problem(
+            here,
+            "Install Karpenter, or point --namespace and --selector at it (karpenter.namespace \
+             and karpenter.selector in the chart). `joinkeeper status` finds it, if its account \
+             may list all Deployments. So does:",
+        )
+        .with_command(
+            settings
+                .kubectl("get deployments --all-namespaces -l app.kubernetes.io/name=karpenter"),
+        ),
+    })
+}
+
+/// Several Karpenters, each with the flags that choose it.
+pub fn list_of(karpenters: &[Location]) -> String {
+    let line = |install: &Location| {
+        format!(
+            "\n  {} (Deployment {})",
+            install.flags(),
+            install.deployment
+        )
+    };
+    let lines = karpenters.iter().take(MOST_LISTED).map(line).join("");
+    let number = count(karpenters.len(), "Karpenter");
+    format!("The cluster has {number}:{lines}")
+}
+
+pub fn contested(facts: &Facts) -> Option<Problem> {
+    let (name, history) = (facts.settings.target(), &facts.stored.history);
+    let problem = |message, remedy| Problem::new(message, remedy);
+    if let Some(controller) = facts.target.and_then(|target| target.controller.as_ref()) {
+        let message =
+            format!("Secret {name} is owned by {controller}, so joinkeeper does not write it.");
+        let remedy =
+            "Stop that controller from managing it, or use another Secret with --secret-name.";
+        return Some(problem(message, remedy));
+    }
+    if facts.target.is_some_and(|target| target.immutable) {
+        let message = format!("Secret {name} is immutable, so its token cannot be replaced.");
+        let remedy = "Save any other keys that it has, and delete it; joinkeeper makes it again:";
+        let delete = format!("delete secret {}", facts.settings.secret_name);
+        return Some(problem(message, remedy).with_command(facts.settings.kubectl_here(&delete)));
+    }
+    let times = (history.overwrites.len() + usize::from(facts.ownership.overwritten)).max(STRIKES);
+    let writer = facts.target.and_then(|target| target.writer.as_ref());
+    let writer = writer.or(history.last_writer.as_ref());
+    let message = format!(
+        "Secret {name} was overwritten {times} times within an hour, last by {}.",
+        writer.map_or("an unknown writer".to_owned(), |writer| clean(writer))
+    );
+    facts.ownership.contested.then(|| {
+        problem(
+            message,
+            "Stop that writer; it is often an old copy script. For a day, or until `joinkeeper \
+             rotate`, a value that works is left alone, and a dead one is repaired.",
+        )
+    })
+}
+
+pub fn paused(facts: &Facts) -> Option<Problem> {
+    facts.target.filter(|target| target.paused)?;
+    let target = facts.settings.target();
+    let name = &facts.settings.secret_name;
+    let message = format!("Secret {target} is annotated {PAUSE}, so joinkeeper changes nothing.");
+    let resume = facts
+        .settings
+        .kubectl_here(&format!("annotate secret {name} {PAUSE}-"));
+    Some(Problem::new(message, "To resume:").with_command(resume))
+}
