@@ -1,9 +1,21 @@
-# deployment: joinkeeper runs as its own Deployment.
-# sidecar: it runs in Karpenter's pod, and this chart gives only rights, policy and monitoring.
+# Keeps the token. Before you turn it off in a running release, read "Removal" in docs/install.md.
+keeper:
+  enabled: true
+# Says why nodes do not come, and has no right to a Secret. Its pod takes the same settings as the keeper's.
+diagnosis:
+  enabled: true
+  # As the keeper's serviceAccount below. The two must differ.
+  serviceAccount:
+    create: true
+    name: ""
+    annotations: {}
+
+# deployment: the keeper runs as its own Deployment.
+# sidecar: it runs in Karpenter's pod, and this chart gives it only rights, policy and monitoring.
 mode: deployment
 
 image:
-  # No image is published; build and push your own. In sidecar mode, only the uninstall runs it.
+  # No image is published; build and push your own. In sidecar mode, the diagnosis and the uninstall run it.
   repository: joinkeeper
   # Defaults to the chart's appVersion.
   tag: ""
@@ -13,12 +25,13 @@ image:
 imagePullSecrets: []
 
 karpenter:
+  # The reports are written here too. With managed Karpenter, any namespace that exists will do.
   namespace: kube-system
   # The name of Karpenter's Deployment. The admission policy lets joinkeeper evict or delete its pods only.
   name: karpenter
   # For a deletion, the policy also requires each `key=value` in this.
   selector: app.kubernetes.io/name=karpenter
-  # Gets joinkeeper's rights in sidecar mode.
+  # Gets the keeper's rights in sidecar mode.
   serviceAccount: karpenter-sa
 
 # The Secret that Karpenter reads. joinkeeper makes it, and it outlives an uninstall.
@@ -54,7 +67,7 @@ azure:
   apiVersion: "2025-10-01"
   pollInterval: 1m
 
-# Not used in sidecar mode; see karpenter.serviceAccount.
+# The keeper's. Not used in sidecar mode; see karpenter.serviceAccount.
 serviceAccount:
   # Set to false to bring your own. It gets the same rights and policy, so share it with nothing.
   create: true
@@ -62,7 +75,7 @@ serviceAccount:
   name: ""
   annotations: {}
 
-# Limits the pod's traffic to these rules. For Azure's managed identity, the chart adds the metadata address.
+# Limits the pods' traffic to these rules. For Azure's managed identity, the keeper also gets the metadata address.
 networkPolicy:
   enabled: false
   # Metrics. Add a `from` to admit only your Prometheus.
@@ -73,14 +86,14 @@ networkPolicy:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
     - ports: [{port: 443, protocol: TCP}]
 
-# Confines the account's writes. Needs Kubernetes 1.30, and is left out on an older cluster.
+# Confines the keeper's writes. Needs Kubernetes 1.30, and is left out on an older cluster.
 admissionPolicy:
   enabled: true
 
 monitoring:
-  # A PodMonitor and a PrometheusRule for prometheus-operator.
+  # PodMonitors and a PrometheusRule for prometheus-operator.
   prometheusOperator: false
-  # A PodMonitor for Azure's managed Prometheus. Its alerts are an ARM template, in deploy/prometheus.
+  # PodMonitors for Azure's managed Prometheus. Its alerts are an ARM template, in deploy/prometheus.
   azureMonitor: false
   # For the monitors and the rule, such as `release: kube-prometheus-stack`.
   labels: {}
@@ -97,9 +110,9 @@ monitoring:
     labels: {}
     annotations: {}
 
+# The rest applies to each of the two Deployments.
 replicas: 1
-# The request covers the peak with 5,000 Nodes and claims (docs/limits.md). The limit leaves room for
-# the largest replies, and for `joinkeeper status` in the pod.
+# docs/limits.md has the measured peaks. The limit leaves room for the largest replies.
 resources:
   requests:
     cpu: 5m

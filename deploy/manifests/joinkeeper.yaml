@@ -10,6 +10,16 @@ metadata:
     app.kubernetes.io/name: joinkeeper
     app.kubernetes.io/version: 0.2.0
 ---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "joinkeeper-diagnosis"
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper-diagnosis
+    app.kubernetes.io/version: 0.2.0
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -19,22 +29,11 @@ metadata:
     app.kubernetes.io/name: joinkeeper
     app.kubernetes.io/version: 0.2.0
 rules:
-  # Pods, to see which of them wait for a node.
   - apiGroups: [""]
-    resources: [nodes, pods]
-    verbs: [list, watch]
-  # Karpenter says why a pod fits no NodePool in an Event in the pod's namespace, and why a launch failed in one in `default`.
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [list]
-  - apiGroups: [karpenter.sh]
-    resources: [nodeclaims, nodepools]
+    resources: [nodes]
     verbs: [list, watch]
   - apiGroups: [karpenter.sh]
-    resources: [nodeoverlays]
-    verbs: [list]
-  - apiGroups: [karpenter.azure.com]
-    resources: [aksnodeclasses]
+    resources: [nodeclaims]
     verbs: [list, watch]
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests]
@@ -43,6 +42,85 @@ rules:
     resources: [daemonsets]
     resourceNames: [calico-node]
     verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joinkeeper-diagnosis-workloads
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper-diagnosis
+    app.kubernetes.io/version: 0.2.0
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # Karpenter says why a pod fits no NodePool in an Event in the pod's namespace, and why a launch failed in one in `default`.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.azure.com]
+    resources: [aksnodeclasses]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joinkeeper-diagnosis-reader
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper-diagnosis
+    app.kubernetes.io/version: 0.2.0
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [list, watch]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [calico-node]
+    verbs: [list]
+---
+# For people: all of `status` and `why`, with no Secret and no log. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: joinkeeper-viewer
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper
+    app.kubernetes.io/version: 0.2.0
+rules:
+  - apiGroups: [""]
+    resources: [pods, events, nodes]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [joinkeeper-keeper, joinkeeper-diagnosis, cluster-info]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
+    verbs: [get, list]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [get, list]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [get, list]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims, nodepools]
+    verbs: [get, list]
+  - apiGroups: [karpenter.azure.com]
+    resources: [aksnodeclasses]
+    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -59,6 +137,40 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: "joinkeeper"
+    namespace: "kube-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joinkeeper-diagnosis-workloads
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper-diagnosis
+    app.kubernetes.io/version: 0.2.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: joinkeeper-diagnosis-workloads
+subjects:
+  - kind: ServiceAccount
+    name: "joinkeeper-diagnosis"
+    namespace: "kube-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: joinkeeper-diagnosis-reader
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper-diagnosis
+    app.kubernetes.io/version: 0.2.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: joinkeeper-diagnosis-reader
+subjects:
+  - kind: ServiceAccount
+    name: "joinkeeper-diagnosis"
     namespace: "kube-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -108,11 +220,65 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
+  name: joinkeeper-report
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper
+    app.kubernetes.io/version: 0.2.0
+rules:
+  # Only an apply names what it creates, so this lets it make no other ConfigMap.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [joinkeeper-keeper]
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
   name: joinkeeper-cluster-info
   namespace: "kube-public"
   labels:
     app.kubernetes.io/instance: joinkeeper
     app.kubernetes.io/name: joinkeeper
+    app.kubernetes.io/version: 0.2.0
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-info]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: joinkeeper-diagnosis-report
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper-diagnosis
+    app.kubernetes.io/version: 0.2.0
+rules:
+  # Only an apply names what it creates, so this lets it make no other ConfigMap.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [joinkeeper-diagnosis]
+    verbs: [get, create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [joinkeeper-keeper]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: joinkeeper-diagnosis-cluster-info
+  namespace: "kube-public"
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper-diagnosis
     app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups: [""]
@@ -159,6 +325,24 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
+  name: joinkeeper-report
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper
+    app.kubernetes.io/version: 0.2.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: joinkeeper-report
+subjects:
+  - kind: ServiceAccount
+    name: "joinkeeper"
+    namespace: "kube-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
   name: joinkeeper-cluster-info
   namespace: "kube-public"
   labels:
@@ -172,6 +356,42 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: "joinkeeper"
+    namespace: "kube-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: joinkeeper-diagnosis-report
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper-diagnosis
+    app.kubernetes.io/version: 0.2.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: joinkeeper-diagnosis-report
+subjects:
+  - kind: ServiceAccount
+    name: "joinkeeper-diagnosis"
+    namespace: "kube-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: joinkeeper-diagnosis-cluster-info
+  namespace: "kube-public"
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper-diagnosis
+    app.kubernetes.io/version: 0.2.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: joinkeeper-diagnosis-cluster-info
+subjects:
+  - kind: ServiceAccount
+    name: "joinkeeper-diagnosis"
     namespace: "kube-system"
 ---
 apiVersion: apps/v1
@@ -243,21 +463,110 @@ spec:
               drop: [ALL]
           args:
             - run
+            - --only=keeper
             - --namespace=kube-system
             - "--selector=app.kubernetes.io/name=karpenter"
             - --secret-name=karpenter-bootstrap-token
             - --secret-key=token
+            - --recheck-interval=1m
+            - --join-timeout=5m
+            - --log-level=info
             - --source=auto
             - --token-ttl=30d
             - --overlap=1h
             - --rotate-on=node-image-upgrade,cluster-start
-            - --recheck-interval=1m
             - --restart=evict
             - --max-restarts-per-hour=6
             - --max-restart-delay=1h
+            - --admission-policy
+          ports:
+            - {name: joinkeeper, containerPort: 9810}
+          livenessProbe:
+            httpGet: {path: /healthz, port: joinkeeper}
+            periodSeconds: 30
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: joinkeeper}
+            periodSeconds: 3
+            timeoutSeconds: 3
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: joinkeeper-diagnosis
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper-diagnosis
+    app.kubernetes.io/version: 0.2.0
+spec:
+  replicas: 1
+  # Two copies may run at once. With no pod allowed to be unavailable, `helm --wait` waits for readiness.
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: joinkeeper-diagnosis
+      app.kubernetes.io/instance: "joinkeeper"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: joinkeeper
+        app.kubernetes.io/name: joinkeeper-diagnosis
+        app.kubernetes.io/version: 0.2.0
+      annotations:
+        kubernetes.azure.com/set-kube-service-host-fqdn: "true"
+    spec:
+      serviceAccountName: "joinkeeper-diagnosis"
+      priorityClassName: "system-cluster-critical"
+      enableServiceLinks: false
+      tolerations:
+        - key: CriticalAddonsOnly
+          operator: Exists
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: karpenter.sh/nodepool
+                operator: DoesNotExist
+              - key: kubernetes.io/os
+                operator: In
+                values:
+                - linux
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: joinkeeper
+          image: "joinkeeper:0.2.0"
+          imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 96Mi
+            requests:
+              cpu: 5m
+              memory: 24Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          args:
+            - run
+            - --only=diagnosis
+            - --namespace=kube-system
+            - "--selector=app.kubernetes.io/name=karpenter"
+            - --secret-name=karpenter-bootstrap-token
+            - --secret-key=token
+            - --recheck-interval=1m
             - --join-timeout=5m
             - --log-level=info
-            - --admission-policy
           ports:
             - {name: joinkeeper, containerPort: 9810}
           livenessProbe:

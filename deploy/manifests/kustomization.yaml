@@ -16,6 +16,8 @@ configurations:
 vars:
   - name: JOINKEEPER_ACCOUNT
     objref: {apiVersion: v1, kind: ServiceAccount, name: joinkeeper}
+  - name: JOINKEEPER_DIAGNOSIS_ACCOUNT
+    objref: {apiVersion: v1, kind: ServiceAccount, name: joinkeeper-diagnosis}
   - name: JOINKEEPER_NAMESPACE
     objref: {apiVersion: v1, kind: ServiceAccount, name: joinkeeper}
     fieldref: {fieldPath: metadata.namespace}

@@ -45,11 +45,60 @@
     - apiVersion: rbac.authorization.k8s.io/v1
       kind: Role
       metadata:
+        name: $(JOINKEEPER_ACCOUNT)-report
+        namespace: "kube-system"
+        labels:
+          app.kubernetes.io/instance: joinkeeper
+          app.kubernetes.io/name: joinkeeper
+          app.kubernetes.io/version: 0.2.0
+      rules:
+        - apiGroups: [""]
+          resources: [configmaps]
+          resourceNames: [joinkeeper-keeper]
+          verbs: [get, create, patch]
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: Role
+      metadata:
         name: $(JOINKEEPER_ACCOUNT)-cluster-info
         namespace: "kube-public"
         labels:
           app.kubernetes.io/instance: joinkeeper
           app.kubernetes.io/name: joinkeeper
+          app.kubernetes.io/version: 0.2.0
+      rules:
+        - apiGroups: [""]
+          resources: [configmaps]
+          resourceNames: [cluster-info]
+          verbs: [get]
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: Role
+      metadata:
+        name: $(JOINKEEPER_ACCOUNT)-diagnosis-report
+        namespace: "kube-system"
+        labels:
+          app.kubernetes.io/instance: joinkeeper
+          app.kubernetes.io/name: joinkeeper-diagnosis
+          app.kubernetes.io/version: 0.2.0
+      rules:
+        - apiGroups: [""]
+          resources: [configmaps]
+          resourceNames: [joinkeeper-diagnosis]
+          verbs: [get, create, patch]
+        - apiGroups: [""]
+          resources: [configmaps]
+          resourceNames: [joinkeeper-keeper]
+          verbs: [get, list, watch]
+        - apiGroups: [apps]
+          resources: [deployments]
+          verbs: [list, watch]
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: Role
+      metadata:
+        name: $(JOINKEEPER_ACCOUNT)-diagnosis-cluster-info
+        namespace: "kube-public"
+        labels:
+          app.kubernetes.io/instance: joinkeeper
+          app.kubernetes.io/name: joinkeeper-diagnosis
           app.kubernetes.io/version: 0.2.0
       rules:
         - apiGroups: [""]
@@ -93,6 +142,23 @@
     - apiVersion: rbac.authorization.k8s.io/v1
       kind: RoleBinding
       metadata:
+        name: $(JOINKEEPER_ACCOUNT)-report
+        namespace: "kube-system"
+        labels:
+          app.kubernetes.io/instance: joinkeeper
+          app.kubernetes.io/name: joinkeeper
+          app.kubernetes.io/version: 0.2.0
+      roleRef:
+        apiGroup: rbac.authorization.k8s.io
+        kind: Role
+        name: $(JOINKEEPER_ACCOUNT)-report
+      subjects:
+        - kind: ServiceAccount
+          name: "$(JOINKEEPER_ACCOUNT)"
+          namespace: "$(JOINKEEPER_NAMESPACE)"
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: RoleBinding
+      metadata:
         name: $(JOINKEEPER_ACCOUNT)-cluster-info
         namespace: "kube-public"
         labels:
@@ -106,4 +172,38 @@
       subjects:
         - kind: ServiceAccount
           name: "$(JOINKEEPER_ACCOUNT)"
+          namespace: "$(JOINKEEPER_NAMESPACE)"
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: RoleBinding
+      metadata:
+        name: $(JOINKEEPER_ACCOUNT)-diagnosis-report
+        namespace: "kube-system"
+        labels:
+          app.kubernetes.io/instance: joinkeeper
+          app.kubernetes.io/name: joinkeeper-diagnosis
+          app.kubernetes.io/version: 0.2.0
+      roleRef:
+        apiGroup: rbac.authorization.k8s.io
+        kind: Role
+        name: $(JOINKEEPER_ACCOUNT)-diagnosis-report
+      subjects:
+        - kind: ServiceAccount
+          name: "$(JOINKEEPER_DIAGNOSIS_ACCOUNT)"
+          namespace: "$(JOINKEEPER_NAMESPACE)"
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: RoleBinding
+      metadata:
+        name: $(JOINKEEPER_ACCOUNT)-diagnosis-cluster-info
+        namespace: "kube-public"
+        labels:
+          app.kubernetes.io/instance: joinkeeper
+          app.kubernetes.io/name: joinkeeper-diagnosis
+          app.kubernetes.io/version: 0.2.0
+      roleRef:
+        apiGroup: rbac.authorization.k8s.io
+        kind: Role
+        name: $(JOINKEEPER_ACCOUNT)-diagnosis-cluster-info
+      subjects:
+        - kind: ServiceAccount
+          name: "$(JOINKEEPER_DIAGNOSIS_ACCOUNT)"
           namespace: "$(JOINKEEPER_NAMESPACE)"

@@ -25,3 +25,14 @@ tests:
       - {series: 'joinkeeper_last_success_timestamp_seconds{job="joinkeeper", cluster="a"}', values: 0+300x1 stale _x141 43200+300x143 stale}
     promql_expr_test:
       - {expr: *firing, eval_time: 30h, exp_samples: *silent}
+
+  - name: a keeper that is gone for a day pages, although the diagnosis lives
+    interval: 5m
+    input_series:
+      - {series: 'joinkeeper_last_success_timestamp_seconds{job="joinkeeper", cluster="a", pod="keeper"}', values: 0+300x1 stale}
+      - {series: 'joinkeeper_finding{job="joinkeeper", cluster="a", pod="keeper", reason="OwnTokenUnavailable"}', values: 0x1 stale}
+      - {series: 'joinkeeper_last_success_timestamp_seconds{job="joinkeeper", cluster="a", pod="diagnosis"}', values: 0+300x300}
+      - {series: 'joinkeeper_finding{job="joinkeeper", cluster="a", pod="diagnosis", reason="ManagedNap"}', values: 0x300}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 23h, exp_samples: *silent}
+      - {expr: *firing, eval_time: 25h, exp_samples: *paging}

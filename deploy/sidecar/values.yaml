@@ -1,12 +1,13 @@
-# Values for Karpenter's own chart. They add joinkeeper to its pod; set the image below first.
-# Grant the rights with joinkeeper's chart and `--set mode=sidecar`, using the same source, restart and token ages.
+# Values for Karpenter's own chart. They add joinkeeper's keeper to its pod; set the image below first.
+# joinkeeper's chart with `--set mode=sidecar` grants its rights and runs the diagnosis. Give both the same source,
+# restart and token ages.
 controller:
   sidecarContainer:
     # A plain container: as an init container it would evict its own pod for ever.
     # It has no readiness probe: an unready sidecar makes Karpenter's budget refuse every eviction.
     - name: joinkeeper
       image: joinkeeper:0.2.0
-      args: [run]
+      args: [run, --only=keeper]
       env:
         - name: JOINKEEPER_NAMESPACE
           valueFrom:

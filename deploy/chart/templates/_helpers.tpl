@@ -1,4 +1,42 @@
-{{/* A template's context may have a `part`, such as uninstall, whose objects get names and labels of their own. */}}
+{{/* The names of the processes that are on, with a space between them. `--reuse-values` gives the switches no default. */}}
+{{- define "joinkeeper.processes" -}}
+{{- $names := list }}
+{{- range $name := list "keeper" "diagnosis" }}
+{{- if dig "enabled" true (get $.Values $name | default dict) }}
+{{- $names = append $names $name }}
+{{- end }}
+{{- end }}
+{{- join " " $names | required "keeper.enabled and diagnosis.enabled are both false, which leaves nothing to install" }}
+{{- end }}
+
+{{- define "joinkeeper.hasKeeper" -}}
+{{- if contains "keeper" (include "joinkeeper.processes" .) }}true{{ end -}}
+{{- end }}
+
+{{/*
+Includes the template `name` for each process of `root` that is on. The diagnosis's context has its own account, is
+never a sidecar, and knows nothing of Azure.
+*/}}
+{{- define "joinkeeper.eachProcess" -}}
+{{- $root := .root }}
+{{- range include "joinkeeper.processes" $root | splitList " " }}
+{{- $context := dict "process" . "Values" $root.Values "Release" $root.Release "Chart" $root.Chart "Capabilities" $root.Capabilities }}
+{{- if eq . "diagnosis" }}
+{{- $values := omit $root.Values "mode" "azure" "serviceAccount" }}
+{{- $_ := set $values "mode" "deployment" }}
+{{- $_ = set $values "azure" dict }}
+{{- $_ = set $values "serviceAccount" (($root.Values.diagnosis).serviceAccount | default dict) }}
+{{- $_ = set $context "Values" $values }}
+{{- $_ = set $context "part" . }}
+{{- if and (include "joinkeeper.hasKeeper" $root) (eq (include "joinkeeper.account" $root) (include "joinkeeper.account" $context)) }}
+{{- fail "diagnosis.serviceAccount.name is the keeper's account, which may read Secrets; give it another" }}
+{{- end }}
+{{- end }}
+{{- include $.name $context }}
+{{- end }}
+{{- end }}
+
+{{/* A template's context may have a `part`, diagnosis or uninstall, whose objects get names and labels of their own. */}}
 {{- define "joinkeeper.name" -}}
 {{- $name := ternary .Release.Name (printf "%s-joinkeeper" .Release.Name) (contains "joinkeeper" .Release.Name) }}
 {{- if .part }}{{ trunc 53 $name }}-{{ .part }}{{ else }}{{ $name }}{{ end -}}
@@ -34,7 +72,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- toYaml $affinity }}
 {{- end }}
 
-{{/* The account that joinkeeper runs as. */}}
+{{/* The account that the keeper, or the context's part, runs as. */}}
 {{- define "joinkeeper.account" -}}
 {{- if eq .Values.mode "sidecar" -}}
 name: {{ .Values.karpenter.serviceAccount | quote }}
@@ -46,13 +84,18 @@ namespace: {{ .Release.Namespace | quote }}
 {{- end }}
 
 {{- define "joinkeeper.hasPolicy" -}}
-{{- if and .Values.admissionPolicy.enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end -}}
+{{- if and (include "joinkeeper.hasKeeper" .) .Values.admissionPolicy.enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end -}}
 {{- end }}
 
 {{/* Whether there is a token to hand back, and an image to do it with. A sidecar's image is not in these values unless it is set. */}}
 {{- define "joinkeeper.handsBack" -}}
 {{- $hasImage := or (eq .Values.mode "deployment") (ne .Values.image.repository "joinkeeper") }}
-{{- if and $hasImage (ne .Values.source "aks") (not .Values.dryRun) }}true{{ end -}}
+{{- if and (include "joinkeeper.hasKeeper" .) $hasImage (ne .Values.source "aks") (not .Values.dryRun) }}true{{ end -}}
+{{- end }}
+
+{{/* The command that prints a report's findings. Takes the `namespace` and the `process`. */}}
+{{- define "joinkeeper.printFindings" -}}
+kubectl -n {{ .namespace }} get configmap joinkeeper-{{ .process }} -o jsonpath='{.data.findings}'
 {{- end }}
 
 {{/* A duration such as 1h30m, in seconds. */}}

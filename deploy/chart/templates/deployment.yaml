@@ -1,3 +1,32 @@
+{{- define "joinkeeper.keeperArgs" -}}
+- --source={{ .Values.source }}
+- --token-ttl={{ .Values.tokenTtl }}
+{{- with .Values.maxTokenAge }}
+- --max-token-age={{ . }}
+{{- end }}
+{{- range .Values.tokenGroups }}
+- --token-group={{ . }}
+{{- end }}
+- --overlap={{ .Values.overlap }}
+- --rotate-on={{ join "," .Values.rotateOn | default "none" }}
+- --restart={{ .Values.restart }}
+- --max-restarts-per-hour={{ .Values.maxRestartsPerHour }}
+- --max-restart-delay={{ .Values.maxRestartDelay }}
+{{- if include "joinkeeper.hasPolicy" . }}
+- --admission-policy
+{{- end }}
+{{- with .Values.azure }}
+{{- if .clusterId }}
+- {{ printf "--azure-cluster-id=%s" .clusterId | quote }}
+- --azure-credential={{ .credential }}
+- {{ printf "--azure-endpoint=%s" .endpoint | quote }}
+- {{ printf "--azure-api-version=%s" .apiVersion | quote }}
+- --azure-poll-interval={{ .pollInterval }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "joinkeeper.deployment" }}
 {{- if eq .Values.mode "deployment" }}
 {{- include "joinkeeper.serviceAccount" . }}
 ---
@@ -28,37 +57,16 @@ spec:
           {{- include "joinkeeper.container" . | nindent 10 }}
           args:
             - run
+            - --only={{ .process }}
             {{- include "joinkeeper.targetArgs" . | nindent 12 }}
-            - --source={{ .Values.source }}
-            - --token-ttl={{ .Values.tokenTtl }}
-            {{- with .Values.maxTokenAge }}
-            - --max-token-age={{ . }}
-            {{- end }}
-            {{- range .Values.tokenGroups }}
-            - --token-group={{ . }}
-            {{- end }}
-            - --overlap={{ .Values.overlap }}
-            - --rotate-on={{ join "," .Values.rotateOn | default "none" }}
             - --recheck-interval={{ .Values.recheckInterval }}
-            - --restart={{ .Values.restart }}
-            - --max-restarts-per-hour={{ .Values.maxRestartsPerHour }}
-            - --max-restart-delay={{ .Values.maxRestartDelay }}
             - --join-timeout={{ .Values.joinTimeout }}
             - --log-level={{ .Values.logLevel }}
-            {{- if include "joinkeeper.hasPolicy" . }}
-            - --admission-policy
-            {{- end }}
             {{- if .Values.dryRun }}
             - --dry-run
             {{- end }}
-            {{- with .Values.azure }}
-            {{- if .clusterId }}
-            - {{ printf "--azure-cluster-id=%s" .clusterId | quote }}
-            - --azure-credential={{ .credential }}
-            - {{ printf "--azure-endpoint=%s" .endpoint | quote }}
-            - {{ printf "--azure-api-version=%s" .apiVersion | quote }}
-            - --azure-poll-interval={{ .pollInterval }}
-            {{- end }}
+            {{- if eq .process "keeper" }}
+            {{- include "joinkeeper.keeperArgs" . | nindent 12 }}
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
@@ -74,3 +82,6 @@ spec:
             periodSeconds: 3
             timeoutSeconds: 3
 {{- end }}
+{{- end }}
+
+{{- include "joinkeeper.eachProcess" (dict "root" . "name" "joinkeeper.deployment") }}

@@ -1,3 +1,5 @@
+{{- define "joinkeeper.monitors" }}
+{{- $processes := include "joinkeeper.processes" . }}
 {{- $groups := dict "monitoring.coreos.com" .Values.monitoring.prometheusOperator "azmonitoring.coreos.com" .Values.monitoring.azureMonitor }}
 {{- range $group, $enabled := $groups }}
 {{- if $enabled }}
@@ -20,8 +22,9 @@ spec:
     matchNames: [{{ (include "joinkeeper.account" $ | fromYaml).namespace | quote }}]
   selector:
     {{- if eq $.Values.mode "sidecar" }}
-    # Only joinkeeper's container has a port of this name.
-    {}
+    # Only joinkeeper's containers have a port of this name, and the diagnosis has a monitor of its own.
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: NotIn, values: [joinkeeper-diagnosis]}
     {{- else }}
     matchLabels:
       {{- include "joinkeeper.selector" $ | nindent 6 }}
@@ -31,8 +34,21 @@ spec:
       interval: 30s
       relabelings:
         - {action: replace, targetLabel: job, replacement: joinkeeper}
+        {{- if eq $processes $.process }}
+        # It tells the rules and the dashboard not to miss the other process.
+        - {action: replace, targetLabel: only, replacement: {{ $.process -}} }
+        {{- end }}
+      {{- if eq $.process "diagnosis" }}
+      # Prometheus has renamed the waiting pods' namespace, to make room for the target's.
+      metricRelabelings:
+        - {action: replace, sourceLabels: [exported_namespace], regex: (.+), targetLabel: namespace}
+        - {action: labeldrop, regex: exported_namespace}
+      {{- end }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{- include "joinkeeper.eachProcess" (dict "root" . "name" "joinkeeper.monitors") }}
 {{- if .Values.monitoring.prometheusOperator }}
 ---
 apiVersion: monitoring.coreos.com/v1

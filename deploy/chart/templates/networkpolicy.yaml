@@ -30,4 +30,4 @@ spec:
 {{- end }}
 {{- end }}
 
-{{- include "joinkeeper.networkPolicy" . }}
+{{- include "joinkeeper.eachProcess" (dict "root" . "name" "joinkeeper.networkPolicy") }}

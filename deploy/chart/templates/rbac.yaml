@@ -36,22 +36,11 @@
 {{- end }}
 
 {{- define "joinkeeper.rules.reader" }}
-# Pods, to see which of them wait for a node.
 - apiGroups: [""]
-  resources: [nodes, pods]
-  verbs: [list, watch]
-# Karpenter says why a pod fits no NodePool in an Event in the pod's namespace, and why a launch failed in one in `default`.
-- apiGroups: [""]
-  resources: [events]
-  verbs: [list]
-- apiGroups: [karpenter.sh]
-  resources: [nodeclaims, nodepools]
+  resources: [nodes]
   verbs: [list, watch]
 - apiGroups: [karpenter.sh]
-  resources: [nodeoverlays]
-  verbs: [list]
-- apiGroups: [karpenter.azure.com]
-  resources: [aksnodeclasses]
+  resources: [nodeclaims]
   verbs: [list, watch]
 - apiGroups: [certificates.k8s.io]
   resources: [certificatesigningrequests]
@@ -62,7 +51,50 @@
   verbs: [list]
 {{- end }}
 
+{{- define "joinkeeper.rules.report" }}
+# Only an apply names what it creates, so this lets it make no other ConfigMap.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [joinkeeper-{{ .process }}]
+  verbs: [get{{ if not .Values.dryRun }}, create, patch{{ end }}]
+{{- if eq .process "diagnosis" }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [joinkeeper-keeper]
+  verbs: [get, list, watch]
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [list, watch]
+{{- end }}
+{{- end }}
+
+{{- define "joinkeeper.rules.workloads" }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+# Karpenter says why a pod fits no NodePool in an Event in the pod's namespace, and why a launch failed in one in `default`.
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list, watch{{ if not .Values.dryRun }}, create, patch{{ end }}]
+- apiGroups: [karpenter.sh]
+  resources: [nodepools]
+  verbs: [list, watch]
+- apiGroups: [karpenter.azure.com]
+  resources: [aksnodeclasses]
+  verbs: [list, watch]
+{{- end }}
+
+{{- define "joinkeeper.rights" }}
+{{- $namespace := .Values.karpenter.namespace }}
+{{- if eq .process "keeper" }}
 {{- include "joinkeeper.grant" (dict "root" . "suffix" "tokens" "namespace" "kube-system") }}
-{{- include "joinkeeper.grant" (dict "root" . "suffix" "karpenter" "namespace" .Values.karpenter.namespace) }}
+{{- include "joinkeeper.grant" (dict "root" . "suffix" "karpenter" "namespace" $namespace) }}
+{{- else }}
+{{- include "joinkeeper.grant" (dict "root" . "suffix" "workloads") }}
+{{- end }}
+{{- include "joinkeeper.grant" (dict "root" . "suffix" "report" "namespace" $namespace) }}
 {{- include "joinkeeper.grant" (dict "root" . "suffix" "cluster-info" "namespace" "kube-public") }}
 {{- include "joinkeeper.grant" (dict "root" . "suffix" "reader") }}
+{{- end }}
+
+{{- include "joinkeeper.eachProcess" (dict "root" . "name" "joinkeeper.rights") }}

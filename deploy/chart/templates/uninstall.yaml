@@ -2,7 +2,7 @@
 After an uninstall, a Job hands Karpenter AKS's token, since nothing would renew joinkeeper's.
 
 It comes after the deletion, so the operator has lost the right to undo it, and its failure cannot keep the release.
-It therefore brings its own account, with the operator's rights and policy.
+It therefore brings its own account, with the keeper's rights and policy.
 */}}
 {{- define "joinkeeper.uninstall" }}
 {{- include "joinkeeper.serviceAccount" . }}
