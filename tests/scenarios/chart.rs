@@ -2,6 +2,7 @@
 
 mod kustomize;
 mod policy;
+mod processes;
 mod real_kubelet;
 mod rights;
 mod token_shape;
@@ -32,7 +33,7 @@ pub fn helm(arguments: &str) -> Outcome {
     )
 }
 
-/// The object of this `kind` that the chart renders with `--set values`, or null.
+/// The first object of this `kind` that the chart renders with `--set values`, or null. The keeper's come first.
 #[track_caller]
 pub fn rendered(kind: &str, values: &str) -> Value {
     object(
@@ -44,18 +45,24 @@ pub fn rendered(kind: &str, values: &str) -> Value {
 }
 
 fn object(kind: &str, manifests: &str) -> Value {
+    objects(kind, manifests)
+        .into_iter()
+        .next()
+        .unwrap_or_default()
+}
+
+fn objects(kind: &str, manifests: &str) -> Vec<Value> {
     let select = format!("select(.kind == {kind:?})");
+    let mut yq = tools::command("yq");
     let found = Outcome::of(
-        tools::command("yq").args(["--output-format=json", &select]),
+        yq.args(["--output-format=json", "--indent=0", &select]),
         manifests,
-    )
-    .exits(0)
-    .stdout;
-    if found.is_empty() {
-        Value::Null
-    } else {
-        serde_json::from_str(&found).unwrap()
-    }
+    );
+    let lines = found.exits(0).stdout;
+    lines
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 fn account(world: &World, flags: &[&str]) -> Api {

@@ -45,7 +45,12 @@ fn test_rules(rules: &str, tests: &str) {
 
 #[track_caller]
 fn test_each_alert(rules: &str) {
-    for file in ["rules.test.yaml", "pages.test.yaml", "days.test.yaml"] {
+    for file in [
+        "rules.test.yaml",
+        "pages.test.yaml",
+        "processes.test.yaml",
+        "days.test.yaml",
+    ] {
         test_rules(rules, &read(&format!("deploy/prometheus/{file}")));
     }
 }
@@ -292,8 +297,31 @@ fn the_dashboard_has_a_row_for_each_cluster_and_says_yes_only_if_all_do() {
             "0 stale",
         ),
         series("up", "unborn", "0x9"),
+        // Only the keeper exports the first of these reasons, and only the diagnosis the second.
+        finding("OwnTokenUnavailable", "warning", "sound", "0x9"),
+        finding("ManagedNap", "warning", "sound", "0x9"),
+        finding("ManagedNap", "warning", "unkept", "0x9"),
+        finding("OwnTokenUnavailable", "warning", "undiagnosed", "0x9"),
+        valid("undiagnosed", "1x9"),
+        labelled(
+            "joinkeeper_finding",
+            r#"reason="OwnTokenUnavailable", only="keeper""#,
+            "alone",
+            "0x9",
+        ),
+        valid("alone", "1x9"),
     ];
-    let scraped = ["sound", "dead", "down", "bare", "blind", "unproven"];
+    let scraped = [
+        "sound",
+        "dead",
+        "down",
+        "bare",
+        "blind",
+        "unproven",
+        "unkept",
+        "undiagnosed",
+        "alone",
+    ];
     input.extend(scraped.map(|cluster| {
         series(
             "joinkeeper_last_success_timestamp_seconds",
@@ -310,6 +338,9 @@ fn the_dashboard_has_a_row_for_each_cluster_and_says_yes_only_if_all_do() {
         ("unproven", "Not known"),
         ("gone", "Silent"),
         ("unborn", "Silent"),
+        ("unkept", "Silent"),
+        ("undiagnosed", "Silent"),
+        ("alone", "Yes"),
     ];
 
     let rows =

@@ -195,7 +195,7 @@ fn a_right_that_is_removed_is_named_and_work_resumes_when_it_is_back() {
     let (rbac, account) = ("/apis/rbac.authorization.k8s.io/v1", world.account(&[]));
     let granted = [
         format!("{rbac}/namespaces/kube-system/roles/{account}-karpenter"),
-        format!("{rbac}/clusterroles/{account}-reader"),
+        format!("{rbac}/clusterroles/{account}-diagnosis-workloads"),
     ]
     .map(|path| (world.api.get(&path).unwrap()["rules"].take(), path));
     for (rules, path) in &granted {

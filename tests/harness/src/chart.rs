@@ -21,6 +21,7 @@ const VALUES: [(&str, &str); 8] = [
 
 impl Cluster {
     /// The name of the ServiceAccount, in `kube-system`, that the chart makes for these flags.
+    /// Without `--only`, it has the rights of both processes.
     pub fn account(&self, flags: &[&str]) -> String {
         let value = |pair: &[&str]| {
             VALUES
@@ -39,6 +40,12 @@ impl Cluster {
                 .contains(&"--dry-run")
                 .then(|| "--set=dryRun=true".to_owned()),
         );
+        let joined = flags.join("=");
+        for (process, other) in [("keeper", "diagnosis"), ("diagnosis", "keeper")] {
+            if joined.contains(&format!("--only={process}")) {
+                values.push(format!("--set={other}.enabled=false"));
+            }
+        }
         let mut releases = self.releases.lock().unwrap();
         let name = format!("joinkeeper-{}", releases.len());
         releases
@@ -59,7 +66,14 @@ impl Cluster {
             "--kube-version",
             &version,
         ];
-        let manifests = output(self.tool("helm").args(render).args(values));
+        // The chart refuses to give both processes one account, so the diagnosis's is renamed afterwards.
+        let has_keeper = !values.iter().any(|it| it == "--set=keeper.enabled=false");
+        let shared = format!(
+            "--set=diagnosis.serviceAccount.name=to-rename,diagnosis.serviceAccount.create={}",
+            !has_keeper
+        );
+        let manifests = output(self.tool("helm").args(render).args(values).arg(shared))
+            .replace("to-rename", &name);
         Outcome::of(
             self.tool("kubectl")
                 .args(["create", "--validate=false", "-f", "-"]),
@@ -71,8 +85,13 @@ impl Cluster {
             .api
             .with_token(&self.account_token(&name, &Value::Null));
         let may_read = |path| account.get(path).is_some();
+        let has_diagnosis = !values
+            .iter()
+            .any(|it| it == "--set=diagnosis.enabled=false");
         until("the rights are granted", || {
-            may_read("/api/v1/nodes") && may_read("/api/v1/namespaces/kube-system/secrets")
+            may_read("/api/v1/nodes")
+                && (!has_keeper || may_read("/api/v1/namespaces/kube-system/secrets"))
+                && (!has_diagnosis || may_read("/api/v1/pods"))
         });
         if manifests.contains("ValidatingAdmissionPolicy") {
             let stray = json!({"metadata": {"name": "stray"}});

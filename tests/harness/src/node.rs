@@ -90,7 +90,7 @@ fn in_namespaces(test: impl FnOnce(&RealNode), build_image: impl FnOnce(&Path)) 
     inside
         .args(["sh", "-c", "\"$@\"; exit $?", "sh"])
         .arg(std::env::current_exe().unwrap())
-        .args(["--exact", &name, "--nocapture"]);
+        .args(["--exact", &name, "--nocapture", "--include-ignored"]);
     Outcome::of(
         inside
             .env(INSIDE, folder.join("image.tar"))

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use harness::aks::SECRETS;
+use harness::api::text;
 use harness::karpenter::Karpenter;
 use harness::process::{output, scratch};
 use harness::world::World;
@@ -24,10 +25,10 @@ fn folder_with_base() -> PathBuf {
             .arg(project("deploy/manifests"))
             .arg(folder.join("base")),
     );
-    // The harness's kubelet would take joinkeeper's pod for Karpenter's.
+    // The harness's kubelet would take joinkeeper's pods for Karpenter's.
     append(
         &folder.join("base"),
-        "replicas: [{name: joinkeeper, count: 0}]",
+        "replicas: [{name: joinkeeper, count: 0}, {name: joinkeeper-diagnosis, count: 0}]",
     );
     folder
 }
@@ -42,7 +43,7 @@ fn append(folder: &Path, lines: &str) {
     writeln!(file.unwrap(), "{lines}").unwrap();
 }
 
-/// Applies `folder`, and checks that the Deployment of this name can do its work and no more.
+/// Applies `folder`, and checks that the keeper of this name, and its diagnosis, can do their work and no more.
 fn assert_works_confined(world: &World, folder: &Path, namespace: &str, name: &str) {
     let namespaces = "/api/v1/namespaces";
     world.api.call(
@@ -51,14 +52,19 @@ fn assert_works_confined(world: &World, folder: &Path, namespace: &str, name: &s
         &json!({"metadata": {"name": namespace}}),
     );
     output(world.tool("kubectl").args(["apply", "-k"]).arg(folder));
-    let deployment = format!("/apis/apps/v1/namespaces/{namespace}/deployments/{name}");
-    assert_eq!(
-        world.api.get(&deployment).unwrap()["spec"]["template"]["spec"]["serviceAccountName"],
-        name
-    );
-    let request = format!("{namespaces}/{namespace}/serviceaccounts/{name}/token");
-    let token = world.api.create(&request, &json!({}))["status"]["token"].take();
-    let account = world.api.with_token(token.as_str().unwrap());
+    let token_of = |name: &str| {
+        let deployment = format!("/apis/apps/v1/namespaces/{namespace}/deployments/{name}");
+        assert_eq!(
+            world.api.get(&deployment).unwrap()["spec"]["template"]["spec"]["serviceAccountName"],
+            name
+        );
+        let request = format!("{namespaces}/{namespace}/serviceaccounts/{name}/token");
+        text(&world.api.create(&request, &json!({}))["status"]["token"])
+    };
+    let token = token_of(name);
+    let account = world.api.with_token(&token);
+    let diagnosis = token_of(&name.replace("joinkeeper", "joinkeeper-diagnosis"));
+    let diagnosis = world.api.with_token(&diagnosis);
 
     let stray = json!({"metadata": {"name": "stray"}});
     until("the rights are granted and the policy is enforced", || {
@@ -70,7 +76,11 @@ fn assert_works_confined(world: &World, folder: &Path, namespace: &str, name: &s
     refused(&account, "GET", &elsewhere, &json!(null), "cannot list");
     let cluster_info = format!("{namespaces}/kube-public/configmaps/cluster-info");
     assert_ne!(account.call("GET", &cluster_info, &json!(null)).0, 403);
-    account.list(&format!("{namespaces}/default/events"));
+    let events = format!("{namespaces}/default/events");
+    refused(&account, "GET", &events, &json!(null), "cannot list");
+    diagnosis.list(&events);
+    diagnosis.list("/apis/apps/v1/namespaces/kube-system/deployments");
+    refused(&diagnosis, "GET", SECRETS, &json!(null), "cannot list");
 
     let user = json!({"token": token});
     let run = |arguments| world.finish(&mut world.command_as(&user, arguments));

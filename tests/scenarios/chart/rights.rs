@@ -1,51 +1,148 @@
-//! The account, and what RBAC lets it do.
+//! The accounts, and what RBAC lets them do.
 
 use harness::aks::{SECRETS, token_path};
+use harness::api::Api;
 use harness::karpenter::Karpenter;
-use harness::process::output;
+use harness::process::{Outcome, output};
+use harness::until;
+use harness::world::World;
 use serde_json::{Value, json};
 
 use super::{account, confined, has_policies, in_days, own_token, refused, rendered};
 use crate::world;
 
+/// Who may make each request: the keeper, the diagnosis or the viewer. Karpenter is in the namespace `karpenter`.
+/// A request is its verbs, a resource with its group and subresource, and a namespace and name, where `*` is all.
+const RIGHTS: &str = "
+    K.. get,list,watch,create,patch,delete secrets kube-system *
+    K.. get,list,watch,patch secrets karpenter karpenter-bootstrap-token
+    K.. create secrets karpenter *
+    ... get,list,watch,patch,delete secrets karpenter other
+    ... get,list,watch,create secrets tenant *
+    ... create serviceaccounts/token kube-system *
+    K.. create pods/eviction karpenter *
+    K.. delete pods karpenter *
+    ... create pods/eviction tenant *
+    ... create,patch,delete pods tenant *
+    ... get pods/log karpenter *
+    ... create pods/exec karpenter *
+    KDV list pods karpenter *
+    .DV list pods tenant *
+    .DV list pods kube-system *
+    .DV list pods * *
+    .D. watch pods * *
+    ..V get pods tenant *
+    .DV list events tenant *
+    .DV list events * *
+    .D. watch,create,patch events * *
+    KD. create events karpenter *
+    .D. create events tenant *
+    ... delete events tenant *
+    KDV list nodes * *
+    KDV list nodeclaims.karpenter.sh * *
+    KDV list certificatesigningrequests.certificates.k8s.io * *
+    KD. watch nodes * *
+    KD. watch nodeclaims.karpenter.sh * *
+    KD. watch certificatesigningrequests.certificates.k8s.io * *
+    .DV list nodepools.karpenter.sh * *
+    .DV list aksnodeclasses.karpenter.azure.com * *
+    .D. watch nodepools.karpenter.sh * *
+    .D. watch aksnodeclasses.karpenter.azure.com * *
+    ... list nodeoverlays.karpenter.sh * *
+    ... patch,delete nodes * *
+    ... patch,delete nodeclaims.karpenter.sh * *
+    ... patch,delete nodepools.karpenter.sh * *
+    ... update certificatesigningrequests.certificates.k8s.io/approval * *
+    KDV list deployments.apps karpenter *
+    KD. watch deployments.apps karpenter *
+    ... patch deployments.apps karpenter *
+    ..V get,list deployments.apps tenant *
+    ..V get,list replicasets.apps tenant *
+    ..V get,list statefulsets.apps tenant *
+    ..V get,list daemonsets.apps tenant *
+    ..V get,list jobs.batch tenant *
+    ..V get,list cronjobs.batch tenant *
+    K.. get leases.coordination.k8s.io karpenter karpenter-leader-election
+    KDV get configmaps karpenter joinkeeper-keeper
+    .D. list,watch configmaps karpenter joinkeeper-keeper
+    K.. create,patch configmaps karpenter joinkeeper-keeper
+    .DV get configmaps karpenter joinkeeper-diagnosis
+    .D. create,patch configmaps karpenter joinkeeper-diagnosis
+    ... get,list,create,patch configmaps karpenter *
+    ... create,patch configmaps tenant joinkeeper-keeper
+    KDV get configmaps kube-public cluster-info";
+
+fn may(account: &Api, verb: &str, resource: &str, namespace: &str, name: &str) -> bool {
+    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+    let (resource, group) = resource.split_once('.').unwrap_or((resource, ""));
+    let attributes = json!({
+        "verb": verb, "group": group, "resource": resource, "subresource": subresource,
+        "namespace": namespace.trim_matches('*'), "name": name.trim_matches('*'),
+    });
+    let review = json!({"spec": {"resourceAttributes": attributes}});
+    let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+    account.create(path, &review)["status"]["allowed"] == true
+}
+
+fn apply_report(world: &World, account: &str, process: &str) -> Outcome {
+    let report = json!({
+        "apiVersion": "v1", "kind": "ConfigMap",
+        "metadata": {"name": format!("joinkeeper-{process}"), "namespace": "karpenter"},
+    });
+    let user = format!("--as=system:serviceaccount:kube-system:{account}");
+    let apply = [
+        "apply",
+        "--server-side",
+        "--dry-run=server",
+        "-f",
+        "-",
+        &user,
+    ];
+    Outcome::of(world.tool("kubectl").args(apply), &report.to_string())
+}
+
 #[test]
-fn the_account_can_read_what_explains_a_missing_node_and_no_more() {
+fn the_keeper_the_diagnosis_and_the_viewer_each_have_only_their_own_rights() {
     let world = world();
-    let account = account(&world, &[]);
-    let may = |verb: &str, group: &str, resource: &str, namespace: &str| {
-        let attributes =
-            json!({"verb": verb, "group": group, "resource": resource, "namespace": namespace});
-        let review = json!({"spec": {"resourceAttributes": attributes}});
-        account.create(
-            "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-            &review,
-        )["status"]["allowed"]
-            == true
-    };
-    assert!(may("list", "", "events", ""));
-    assert!(may("list", "karpenter.sh", "nodeoverlays", ""));
-    for verb in ["list", "watch"] {
-        assert!(may(verb, "", "pods", ""));
-        assert!(may(verb, "karpenter.sh", "nodepools", ""));
-        assert!(may(verb, "karpenter.azure.com", "aksnodeclasses", ""));
+    let run = |tool, arguments: &str| output(world.tool(tool).args(arguments.split(' ')));
+    run(
+        "helm",
+        "install joinkeeper-roles deploy/chart -n kube-system --set replicas=0,karpenter.namespace=karpenter",
+    );
+    assert!(!run("kubectl", "get clusterrolebindings,rolebindings -A").contains("viewer"));
+    run("kubectl", "create serviceaccount -n kube-system person");
+    run(
+        "kubectl",
+        "create clusterrolebinding person --clusterrole=joinkeeper-roles-viewer --serviceaccount=kube-system:person",
+    );
+    let names = ["joinkeeper-roles", "joinkeeper-roles-diagnosis", "person"];
+    let accounts = names.map(|name| {
+        world
+            .api
+            .with_token(&world.account_token(name, &Value::Null))
+    });
+    until("the last binding is in force", || {
+        may(&accounts[2], "list", "nodes", "*", "*")
+    });
+
+    for line in RIGHTS.trim().lines() {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let [who, verbs, resource, namespace, name] = words[..] else {
+            panic!("{line}");
+        };
+        for verb in verbs.split(',') {
+            let allowed = accounts
+                .each_ref()
+                .map(|account| may(account, verb, resource, namespace, name));
+            let expected: Vec<_> = who.chars().map(|letter| letter != '.').collect();
+            assert_eq!(allowed[..], expected, "{verb} in {line}");
+        }
     }
-    assert!(may(
-        "watch",
-        "certificates.k8s.io",
-        "certificatesigningrequests",
-        ""
-    ));
-    assert!(!may(
-        "update",
-        "certificates.k8s.io",
-        "certificatesigningrequests",
-        ""
-    ));
-    assert!(!may("delete", "", "pods", "default"));
-    assert!(!may("create", "", "events", "default"));
-    assert!(!may("list", "apps", "deployments", ""));
-    assert!(!may("list", "", "secrets", "default"));
-    assert!(!may("get", "", "configmaps", "kube-system"));
+    apply_report(&world, names[0], "keeper").exits(0);
+    apply_report(&world, names[1], "diagnosis").exits(0);
+    apply_report(&world, names[1], "keeper")
+        .exits(1)
+        .says("forbidden");
 }
 
 #[test]
@@ -75,6 +172,12 @@ fn rights_follow_the_settings() {
         &json!({}),
         "cannot create",
     );
+
+    let trial = account(&world, &["--dry-run"]);
+    assert!(!may(&trial, "create", "events", "kube-system", "*"));
+    for report in ["joinkeeper-keeper", "joinkeeper-diagnosis"] {
+        assert!(!may(&trial, "patch", "configmaps", "kube-system", report));
+    }
 
     let (follower, token) = (
         account(&world, &["--source", "aks"]),

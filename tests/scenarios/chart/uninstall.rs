@@ -82,7 +82,12 @@ fn under_restart_never_karpenter_keeps_a_working_token_until_its_next_start() {
 #[test]
 fn there_is_no_hook_where_it_has_nothing_to_do_or_would_run_at_once() {
     let world = world();
-    for values in ["dryRun=true", "source=aks", "mode=sidecar"] {
+    for values in [
+        "dryRun=true",
+        "source=aks",
+        "mode=sidecar",
+        "keeper.enabled=false",
+    ] {
         assert_eq!(hooks(&world, values), "", "{values}");
     }
     let template = helm("template deploy/chart").exits(0).stdout;

@@ -1,10 +1,11 @@
 //! What the chart renders for its values.
 
+use harness::api::text;
 use harness::process::{Outcome, output};
 use harness::tools;
 use serde_json::{Value, json};
 
-use super::{has_policies, helm, object, rendered};
+use super::{has_policies, helm, object, objects, rendered};
 use crate::world;
 
 #[test]
@@ -168,6 +169,8 @@ fn common_labels_are_on_every_object_and_leave_the_selector_alone() {
 #[test]
 fn the_first_release_s_values_are_enough() {
     let newer = [
+        "keeper",
+        "diagnosis",
         "maxTokenAge",
         "image.digest",
         "serviceAccount",
@@ -197,6 +200,15 @@ fn a_misspelt_or_impossible_value_is_refused() {
         ("image.tga=1", "tga"),
         ("source=mine", "source"),
         ("overlap=soon", "overlap"),
+        ("keeper.enable=false", "enable"),
+        (
+            "keeper.enabled=false,diagnosis.enabled=false",
+            "nothing to install",
+        ),
+        (
+            "diagnosis.serviceAccount.name=x,serviceAccount.name=x",
+            "the keeper's account",
+        ),
     ] {
         helm(&format!("template deploy/chart --set {setting}"))
             .exits(1)
@@ -236,14 +248,13 @@ fn joinkeeper_accepts_the_arguments_that_the_chart_renders() {
     let rendered = helm(&format!("template deploy/chart {values}"))
         .exits(0)
         .stdout;
-    let arguments = Outcome::of(
-        tools::command("yq")
-            .arg("select(.kind == \"Deployment\") | .spec.template.spec.containers[0].args | join(\" \")"),
-        &rendered,
-    );
-    crate::bad_input::alone(arguments.stdout.trim(), &[])
-        .exits(3)
-        .says("no kubeconfig");
+    for deployment in objects("Deployment", &rendered) {
+        let arguments = &deployment["spec"]["template"]["spec"]["containers"][0]["args"];
+        let arguments: Vec<_> = arguments.as_array().unwrap().iter().map(text).collect();
+        crate::bad_input::alone(&arguments.join(" "), &[])
+            .exits(3)
+            .says("no kubeconfig");
+    }
 }
 
 #[test]

@@ -13,6 +13,7 @@ use crate::chart::rendered;
 use crate::world;
 
 const CLUSTER: &str = r#"{{ or $labels.cluster $externalLabels.cluster "This cluster" }}"#;
+const PROCESS: &str = "{{ $labels.process }}";
 
 fn rules(values: &str) -> Value {
     let values = format!("monitoring.prometheusOperator=true,{values}");
@@ -29,7 +30,12 @@ fn annotations(rules: &Value, name: &str, cluster: &str, findings: &str) -> Valu
     let alert = alerts(rules).find(|rule| rule["alert"] == name).unwrap();
     let mut annotations = alert["annotations"].clone();
     let summary = text(&annotations["summary"]);
-    annotations["summary"] = format!("{cluster}{}", summary.split_once("}}").unwrap().1).into();
+    let summary = summary
+        .split_once("}}")
+        .unwrap()
+        .1
+        .replace(PROCESS, "keeper");
+    annotations["summary"] = format!("{cluster}{summary}").into();
     annotations["findings"] = findings.into();
     annotations
 }
@@ -78,7 +84,7 @@ fn a_cluster_without_a_label_is_named_by_prometheus_or_else_by_the_chart() {
     let (rules, name) = (rules("monitoring.clusterName=chart"), "JoinkeeperDown");
     for (external, cluster) in [(json!({"cluster": "prod"}), "prod"), (json!({}), "chart")] {
         let alert = json!({
-            "exp_labels": {"job": "joinkeeper", "severity": "warning"},
+            "exp_labels": {"job": "joinkeeper", "process": "keeper", "severity": "warning"},
             "exp_annotations": annotations(&rules, name, cluster, ""),
         });
         let check = json!({"alertname": name, "eval_time": "11m", "exp_alerts": [alert]});
@@ -94,16 +100,21 @@ fn every_alert_s_commands_work_with_the_role_view() {
     let (_operator, token) = world.protected(&[]);
     world.budget(0);
     world.delete_token(&token);
-    until("the finding has its Event", || {
-        !world.events("TokenRejected").is_empty()
+    until("both reports are written, and one has the finding", || {
+        let report = |process| {
+            let path = format!("/api/v1/namespaces/kube-system/configmaps/joinkeeper-{process}");
+            world.api.get(&path)
+        };
+        let has_finding =
+            |report: Value| text(&report["data"]["findings"]).contains("TokenRejected");
+        report("keeper").is_some_and(has_finding) && report("diagnosis").is_some()
     });
     // `view` is filled from this role, by a controller that the harness does not run.
     let bind =
         "create clusterrolebinding on-call --clusterrole=system:aggregate-to-view --user=on-call";
     output(world.tool("kubectl").args(bind.split(' ')));
     let on_call = |command: &str| {
-        // No pod of joinkeeper's runs here, so a log is empty and grep would fail.
-        let command = command.split(" | ").next().unwrap().replace('\'', "");
+        let command = command.replace('\'', "");
         let words = command.split(' ').skip(1);
         Outcome::of(world.tool("kubectl").arg("--as=on-call").args(words), "")
     };
@@ -115,8 +126,7 @@ fn every_alert_s_commands_work_with_the_role_view() {
     let (rules, quoted) = (rules("replicas=1"), Regex::new("`(kubectl .*?)`").unwrap());
     let mut commands = BTreeSet::new();
     for alert in alerts(&rules) {
-        let description = text(&alert["annotations"]["description"])
-            .replace("{{ $labels.reason }}", "TokenRejected");
+        let description = text(&alert["annotations"]["description"]).replace(PROCESS, "keeper");
         assert!(quoted.is_match(&description), "{description}");
         commands.extend(
             quoted
@@ -124,10 +134,14 @@ fn every_alert_s_commands_work_with_the_role_view() {
                 .map(|found| found[1].to_owned()),
         );
     }
-    assert!(commands.iter().any(|command| command.contains("events")));
+    assert!(
+        commands
+            .iter()
+            .any(|command| command.contains("joinkeeper-keeper"))
+    );
     for command in commands {
         let outcome = on_call(&command).exits(0);
-        if command.contains("events") {
+        if command.contains("joinkeeper-keeper") {
             outcome.says(&token[..6]).says("Fix:");
         }
     }
@@ -148,10 +162,31 @@ fn an_alert_links_to_its_section_of_the_runbook_only_once_that_has_an_address() 
 }
 
 #[test]
+fn each_alert_prints_the_report_of_the_process_that_found_it() {
+    for alert in alerts(&rules("karpenter.namespace=karpenter")) {
+        let process = match text(&alert["alert"]).trim_start_matches("Joinkeeper") {
+            // A silent process's report is old.
+            "Down" => continue,
+            "CannotSee" => PROCESS,
+            "KarpenterDown" | "JoinsFailing" | "PodsWaiting" => "diagnosis",
+            _ => "keeper",
+        };
+        let description = text(&alert["annotations"]["description"]);
+        let command = format!("`kubectl -n karpenter get configmap joinkeeper-{process} -o ");
+        assert!(description.contains(&command), "{description}");
+    }
+}
+
+#[test]
 fn the_commands_follow_the_install() {
-    let rules = rules("mode=sidecar,karpenter.namespace=karpenter");
+    // A dry run writes no report.
+    let rules = rules("mode=sidecar,karpenter.namespace=karpenter,dryRun=true");
+    assert!(!rules.to_string().contains("configmap"));
     let page = text(&alerts(&rules).next().unwrap()["annotations"]["description"]);
-    assert!(page.contains("kubectl -n karpenter get events"), "{page}");
-    let log = "kubectl -n karpenter logs -l 'app.kubernetes.io/name=karpenter' -c joinkeeper";
-    assert!(page.contains(log), "{page}");
+    for log in [
+        "kubectl -n karpenter logs -l 'app.kubernetes.io/name=karpenter' -c joinkeeper",
+        "kubectl -n default logs -l 'app.kubernetes.io/name=joinkeeper-diagnosis' -c joinkeeper",
+    ] {
+        assert!(page.contains(log), "{page}");
+    }
 }
