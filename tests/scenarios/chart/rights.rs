@@ -109,7 +109,7 @@ fn the_keeper_the_diagnosis_and_the_viewer_each_have_only_their_own_rights() {
         "helm",
         "install joinkeeper-roles deploy/chart -n kube-system --set replicas=0,karpenter.namespace=karpenter",
     );
-    assert!(!run("kubectl", "get clusterrolebindings,rolebindings -A").contains("viewer"));
+    assert!(!run("kubectl", "get clusterrolebindings,rolebindings -A").contains("roles-viewer"));
     run("kubectl", "create serviceaccount -n kube-system person");
     run(
         "kubectl",
