@@ -296,6 +296,8 @@ impl Cluster {
                 format!("{apps}/daemonsets"),
                 format!("{core}/pods"),
                 format!("{core}/secrets"),
+                format!("{core}/configmaps/joinkeeper-keeper"),
+                format!("{core}/configmaps/joinkeeper-diagnosis"),
                 format!("{core}/events?fieldSelector=source%3Djoinkeeper"),
                 format!("{core}/events?fieldSelector=source%3Dkarpenter"),
                 format!("/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets"),

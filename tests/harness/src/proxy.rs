@@ -72,6 +72,14 @@ impl Request {
         self.path.contains("/events")
     }
 
+    /// About the `ConfigMap` in which a half of `run` keeps its findings.
+    pub fn is_report(&self) -> bool {
+        ["keeper", "diagnosis"].iter().any(|part| {
+            self.path
+                .contains(&format!("/configmaps/joinkeeper-{part}"))
+        })
+    }
+
     pub fn is_watch(&self) -> bool {
         self.path.contains("watch=true")
     }

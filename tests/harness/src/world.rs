@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
@@ -33,6 +34,8 @@ pub struct World {
     /// Given to every joinkeeper command.
     pub variables: Vec<(&'static str, String)>,
     binary: PathBuf,
+    /// Only a `run` that is no dry run writes reports.
+    may_report: AtomicBool,
 }
 
 impl Deref for World {
@@ -75,6 +78,7 @@ impl World {
             namespace: "kube-system",
             variables: Vec::new(),
             binary: binary.to_owned(),
+            may_report: AtomicBool::new(false),
         }
     }
 
@@ -90,6 +94,9 @@ impl World {
 
     /// joinkeeper with a clean environment, through the proxy, as `user`.
     pub fn command_as(&self, user: &Value, arguments: &[&str]) -> Command {
+        if arguments.contains(&"run") && !arguments.contains(&"--dry-run") {
+            self.may_report.store(true, Ordering::Relaxed);
+        }
         let mut command = Command::new(&self.binary);
         command.env_clear().env("HOME", &self.folder).env(
             "KUBECONFIG",
@@ -336,10 +343,10 @@ impl World {
             .len()
     }
 
-    /// Attempts included. Events are left out, since they follow a write at their own pace.
+    /// Attempts included. Events and reports are left out, since they follow at their own pace.
     pub fn writes(&self) -> usize {
         self.proxy
-            .count(|request| request.is_write() && !request.is_event())
+            .count(|request| request.is_write() && !request.is_event() && !request.is_report())
     }
 
     /// Wakes the operator three times, and says whether it wrote nothing. Each look ends the pass before it.
@@ -426,6 +433,9 @@ impl World {
         let output = self.output();
         assert!(!output.contains("panicked"), "{output}");
         let outside_data = |request: &Request| {
+            if request.is_report() {
+                return Some(request.body.clone());
+            }
             serde_json::from_str::<Value>(&request.body)
                 .map(|body| format!("{} {}", body["metadata"], body["message"]))
                 .ok()
@@ -433,6 +443,11 @@ impl World {
         let writes = self.proxy.applied(Request::is_write);
         self.assert_no_secret_in(
             &(output + &writes.iter().filter_map(outside_data).collect::<String>()),
+        );
+        assert!(
+            self.may_report.load(Ordering::Relaxed)
+                || self.proxy.count(|it| it.is_write() && it.is_report()) == 0,
+            "a command or a dry run tried to write a report"
         );
         for write in &writes {
             let own = [
@@ -443,7 +458,7 @@ impl World {
                 "/pods/karpenter-",
             ];
             assert!(
-                own.iter().any(|place| write.path.contains(place)),
+                write.is_report() || own.iter().any(|place| write.path.contains(place)),
                 "joinkeeper wrote what is not its own: {} {}",
                 write.method,
                 write.path
