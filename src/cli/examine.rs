@@ -17,8 +17,8 @@ use crate::keep::Facts;
 use crate::keep::memory::Recheck;
 use crate::keep::report::report;
 use crate::model::{
-    ApiResult, Background, Failure, Finding, Joins, Listed, Location, Lookups, Mode, Objects, Part,
-    Problem, Reason, Report, Snapshot, in_order,
+    ApiResult, Background, Failure, Finding, Joins, Location, Lookups, Mode, Objects, Part,
+    Problem, Reason, Report, in_order,
 };
 use crate::operator::{Live, Outcome, Reconciler};
 
@@ -206,7 +206,7 @@ async fn conclude(
             own
         }
     };
-    let objects = with_karpenter(objects, &outcome.look.snapshot);
+    let objects = objects.with_karpenter(&outcome.look.snapshot);
     let mut examined = Examined {
         reconciler,
         outcome,
@@ -217,18 +217,4 @@ async fn conclude(
     };
     examined.attempts = attempts(&examined.input(), &[]);
     examined
-}
-
-/// The keeper's pass has read Karpenter's pods and Deployment already.
-pub fn with_karpenter(objects: Objects, snapshot: &Snapshot) -> Objects {
-    fn listed<T: Clone>(read: &ApiResult<Vec<T>>, name: fn(&T) -> &String) -> Listed<T> {
-        let by_name =
-            |all: Vec<T>| Arc::new(all.into_iter().map(|it| (name(&it).clone(), it)).collect());
-        read.clone().map(by_name).into()
-    }
-    Objects {
-        karpenter_pods: listed(&snapshot.pods, |pod| &pod.name),
-        deployments: listed(&snapshot.deployments, |deployment| &deployment.name),
-        ..objects
-    }
 }

@@ -7,9 +7,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::args::NOTHING_TO_ROTATE;
-use super::examine::with_karpenter;
 use super::exit::{Exit, Fatal};
-use super::report::revoked::certificates;
 use super::report::{Screen, print};
 use super::{Args, Command, setup};
 use crate::diagnose::{Input, steps};
@@ -17,6 +15,7 @@ use crate::k8s::Client;
 use crate::keep::Facts;
 use crate::keep::findings::{findings, list_of};
 use crate::keep::progress::{SyncOutcome, SyncProgress};
+use crate::keep::revoked::certificates;
 use crate::model::{
     Finding, Health, Location, Lookups, Mode, Objects, Part, Reason, Settings, SharedSettings,
     Snapshot, Source, USUAL_NAMESPACE, in_order, is_unattended,
@@ -137,7 +136,7 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
 
 /// The keeper's findings, and the one of the diagnosis that says not to wait for Karpenter.
 fn with_karpenter_s(facts: &Facts) -> Vec<Finding> {
-    let objects = &with_karpenter(Objects::default(), facts.snapshot);
+    let objects = &Objects::default().with_karpenter(facts.snapshot);
     let down = steps::down(&Input {
         objects,
         keeper: None,

@@ -10,8 +10,10 @@ pub mod description;
 pub mod findings;
 pub mod memory;
 pub mod plan;
+pub mod postmortem;
 pub mod progress;
 pub mod report;
+pub mod revoked;
 
 pub use assess::facts::Assessment;
 pub use assess::pod::AssessedPod;

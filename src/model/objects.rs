@@ -1,8 +1,11 @@
 //! All that the diagnosis reads from a cluster. None of it is a Secret.
 
+use std::sync::Arc;
+
+use crate::model::time::Time;
 use crate::model::{
-    Claim, Deployment, Event, Failure, JoinRequest, Listed, LogLine, Node, NodeClass, PendingPod,
-    Pod, Pool, Version,
+    ApiResult, Claim, Deployment, Event, Failure, JoinRequest, Listed, LogLine, Node, NodeClass,
+    PendingPod, Pod, Pool, Snapshot, Version,
 };
 
 /// Cheap to clone. A kind that has not been read is pending.
@@ -10,6 +13,8 @@ use crate::model::{
 pub struct Objects {
     pub karpenter_pods: Listed<Pod>,
     pub deployments: Listed<Deployment>,
+    /// Since when the operator has seen none of those pods ready. One may follow another, and each be new.
+    pub none_ready_since: Option<Time>,
     pub pools: Listed<Pool>,
     pub classes: Listed<NodeClass>,
     pub claims: Listed<Claim>,
@@ -45,6 +50,20 @@ pub struct Read<'a> {
 }
 
 impl Objects {
+    /// For a command, whose keeper's pass has read Karpenter's pods and Deployment already.
+    pub fn with_karpenter(self, snapshot: &Snapshot) -> Self {
+        fn listed<T: Clone>(read: &ApiResult<Vec<T>>, name: fn(&T) -> &String) -> Listed<T> {
+            let by_name =
+                |all: Vec<T>| Arc::new(all.into_iter().map(|it| (name(&it).clone(), it)).collect());
+            read.clone().map(by_name).into()
+        }
+        Self {
+            karpenter_pods: listed(&snapshot.pods, |pod| &pod.name),
+            deployments: listed(&snapshot.deployments, |deployment| &deployment.name),
+            ..self
+        }
+    }
+
     pub fn reads(&self) -> [Read<'_>; 10] {
         fn read<T>(listed: &Listed<T>, is_needed: bool) -> Read<'_> {
             Read {

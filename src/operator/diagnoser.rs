@@ -10,6 +10,7 @@ use tokio::time::{sleep, timeout};
 use crate::diagnose::attempts::attempts;
 use crate::diagnose::{Attempt, Diagnosis, Input, Presence};
 use crate::k8s::{Client, Watches};
+use crate::model::time::Time;
 use crate::model::{ApiResult, Failure, FailureKind, Objects, Part, Report, Settings, Setup};
 use crate::telemetry::{DiagnosisReporter, Reporter};
 
@@ -30,6 +31,7 @@ pub struct Diagnoser {
     changed: Arc<Notify>,
     /// As of the last pass. Much of their evidence vanishes from the cluster within minutes.
     attempts: Vec<Attempt>,
+    none_ready_since: Option<Time>,
 }
 
 impl Diagnoser {
@@ -69,6 +71,7 @@ impl Diagnoser {
             setup,
             changed,
             attempts: Vec::new(),
+            none_ready_since: None,
         }
     }
 
@@ -93,6 +96,7 @@ impl Diagnoser {
     fn pass(&mut self) -> bool {
         let objects = Objects {
             setup: self.setup.borrow().clone(),
+            none_ready_since: self.none_ready_since,
             ..(self.objects)()
         };
         let keeper = self.keeper.borrow_and_update().clone();
@@ -111,12 +115,14 @@ impl Diagnoser {
             settings: &self.settings,
             now: self.client.now(),
         };
+        let is_down = input.karpenter() == Presence::Down;
+        self.none_ready_since = is_down.then_some(self.none_ready_since.unwrap_or(input.now));
         self.attempts = attempts(&input, &self.attempts);
         let diagnosis = Diagnosis::new(input, &self.attempts);
         let has_findings = self.reporter.pass_ended(&diagnosis, keeper.as_ref().err());
         !has_findings
             && objects.pods.items.is_empty()
-            && input.karpenter() != Presence::Down
+            && !is_down
             && self.attempts.iter().all(Attempt::has_succeeded)
     }
 }

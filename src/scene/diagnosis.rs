@@ -1,96 +1,67 @@
-//! What a test changes and asks of a scene's diagnosis.
+//! What a test changes and asks of a scene's findings.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::chain;
+
 use super::{Scene, pool};
-use crate::diagnose::{Facts, Finding, check};
-use crate::keep::Assessment;
+use crate::diagnose::attempts::attempts;
+use crate::diagnose::verdict::{Answer, verdict};
+use crate::diagnose::{Diagnosis, Input, Presence, steps};
+use crate::keep::report::report;
+use crate::keep::{Assessment, Facts};
 use crate::model::time::HOUR;
-use crate::model::{
-    Evidence, JoinStage, KubeletRequest, NodeClass, NodeState, Nodes, Pool, Said, Vms, WaitingPod,
-    vm_name,
-};
+use crate::model::{Finding, Listed, Node, PendingPod, Pool, Workload, in_order};
+
+fn entry<'a, T: Clone>(listed: &'a mut Listed<T>, name: &str, new: T) -> &'a mut T {
+    Arc::make_mut(&mut listed.items)
+        .entry(name.to_owned())
+        .or_insert(new)
+}
 
 impl Scene {
     /// The pool, which is made now if there is none.
     pub fn pool(&mut self, name: &str) -> &mut Pool {
-        Arc::make_mut(self.background.pools.as_mut().unwrap())
-            .entry(name.to_owned())
-            .or_insert(pool(name))
+        entry(&mut self.objects.pools, name, pool(name))
     }
 
-    pub fn class(&mut self) -> &mut NodeClass {
-        Arc::make_mut(self.background.classes.as_mut().unwrap())
-            .get_mut("default")
-            .unwrap()
+    pub fn node(&mut self, name: &str) -> &mut Node {
+        let node = Node {
+            name: name.into(),
+            pool: Some("default".into()),
+            ..Node::default()
+        };
+        entry(&mut self.objects.nodes, name, node)
     }
 
     /// A pod of its own workload, which has waited for an hour.
-    pub fn wait(&mut self, name: &str, said: Said) -> &mut WaitingPod {
-        let name = format!("shop/{name}");
-        self.evidence().events.pods.insert(name.clone(), said);
-        let pod = WaitingPod {
-            name: name.clone(),
-            workload: name.clone(),
+    pub fn wait(&mut self, name: &str) -> &mut PendingPod {
+        let pod = PendingPod {
+            name: name.into(),
+            workload: Workload {
+                namespace: "shop".into(),
+                name: name.into(),
+                kind: "pod".into(),
+            },
             since: self.now - HOUR,
-            ..WaitingPod::default()
+            demands: Some(Box::default()),
+            ..PendingPod::default()
         };
-        Arc::make_mut(self.background.waiting.as_mut().unwrap())
-            .entry(name)
-            .or_insert(pod)
-    }
-
-    pub fn evidence(&mut self) -> &mut Evidence {
-        Arc::make_mut(&mut self.diagnosis.evidence)
-    }
-
-    /// The Nodes and CSRs, which have been read from now on.
-    pub fn vms(&mut self) -> &mut Vms {
-        self.evidence().vms.get_or_insert(Vms {
-            csrs: Some(BTreeMap::new()),
-            nodes: Some(Nodes::default()),
-        })
-    }
-
-    pub fn set_node(&mut self, claim: &str, state: NodeState) {
-        match state {
-            NodeState::Unknown => self.vms().nodes = None,
-            NodeState::Gone => _ = self.vms(),
-            state => drop(
-                self.vms()
-                    .nodes
-                    .get_or_insert_default()
-                    .states
-                    .insert(vm_name(claim), state),
-            ),
-        }
-    }
-
-    pub fn set_stage(&mut self, claim: &str, stage: JoinStage) {
-        let request = KubeletRequest {
-            token_id: None,
-            created: self.now,
-            stage,
-        };
-        match stage {
-            JoinStage::Unknown => self.vms().csrs = None,
-            JoinStage::Joined => self.set_node(claim, NodeState::Ready),
-            _ => drop(
-                self.vms()
-                    .csrs
-                    .get_or_insert_default()
-                    .insert(vm_name(claim), vec![request]),
-            ),
-        }
+        entry(&mut self.objects.pods, name, pod)
     }
 
     /// As of the last call of `findings`.
     pub fn diagnosed(&self) -> Facts<'_> {
-        Facts::new(self.facts(), &self.last_plan, &self.diagnosis)
+        Facts {
+            assessment: self.facts(),
+            plan: &self.last_plan,
+            lookups: &self.lookups,
+            audit: &self.audit,
+        }
     }
 
-    pub fn findings(&mut self) -> Vec<Finding> {
+    /// One pass of both halves.
+    pub fn judged(&mut self) -> (Answer, Vec<Finding>) {
         self.last_plan = self.plan();
         let facts = Assessment::new(
             &self.snapshot,
@@ -99,16 +70,32 @@ impl Scene {
             &self.settings,
             self.now,
         );
-        let report = self.diagnosis.take_in(&facts);
+        let joins = self.audit.account(&facts, &self.lookups.inquiry);
         self.memory
-            .told(report, &self.snapshot, &self.background, self.now);
-        check(&self.diagnosed())
+            .told(joins, &self.snapshot, &self.background, self.now);
+        let report = report(&self.diagnosed());
+        let mut objects = self.objects.clone().with_karpenter(&self.snapshot);
+        objects.claims = self.background.claims.clone().into();
+        let input = Input {
+            objects: &objects,
+            keeper: Some(&report),
+            settings: &self.settings,
+            now: self.now,
+        };
+        let is_down = input.karpenter() == Presence::Down;
+        self.objects.none_ready_since =
+            is_down.then_some(objects.none_ready_since.unwrap_or(self.now));
+        self.attempts = attempts(&input, &self.attempts);
+        let diagnosis = Diagnosis::new(input, &self.attempts);
+        let findings = in_order(chain(report.findings.clone(), steps::findings(&diagnosis)));
+        (verdict(&diagnosis, &findings).0, findings)
+    }
+
+    pub fn findings(&mut self) -> Vec<Finding> {
+        self.judged().1
     }
 
     pub fn reasons(&mut self) -> Vec<&'static str> {
-        self.findings()
-            .iter()
-            .map(|finding| finding.reason)
-            .collect()
+        self.findings().iter().map(|it| it.reason.into()).collect()
     }
 }

@@ -3,21 +3,23 @@
 //! A token whose id starts with `zz` is an own token, as in a real cluster. Any other is AKS's.
 
 mod diagnosis;
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::diagnose::Diagnosis;
+use crate::diagnose::Attempt;
+use crate::keep::audit::Audit;
 use crate::keep::plan::{Step, TokenOutlook, plan};
 use crate::keep::{Assessment, Memory, Plan};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Span, Time};
 use crate::model::{
     Approval, Background, Candidates, Claim, ClaimPhase, Deployment, EventKind, Failure,
-    FailureKind, Holders, KarpenterSpec, Mode, NodeClass, Origin, Owner, Pod, PodToken, Pool,
-    ProofAnswer, Publication, Readiness, Settings, SharedSettings, Snapshot, Source, StalePods,
-    StoredState, Target, Token, TokenSecret, TokenValue, Trigger, Wiring, Write,
+    FailureKind, Holders, KarpenterSpec, Listed, Lookups, Mode, NodeClass, Objects, Origin, Owner,
+    Pod, PodToken, Pool, ProofAnswer, Publication, Readiness, Settings, SharedSettings, Snapshot,
+    Source, StalePods, StoredState, Target, Token, TokenSecret, TokenValue, Trigger, Wiring, Write,
 };
 
 pub const START: Time = Time::from_timestamp(1_800_000_000, 0).unwrap();
@@ -144,6 +146,24 @@ pub fn pool(name: &str) -> Pool {
     }
 }
 
+/// Every kind has been read, and there is none of it.
+pub fn nothing_else() -> Objects {
+    fn none<T>() -> Listed<T> {
+        Ok(Arc::default()).into()
+    }
+    Objects {
+        pools: none(),
+        classes: none(),
+        claims: none(),
+        requests: none(),
+        nodes: none(),
+        cluster_events: none(),
+        pods: none(),
+        pod_events: none(),
+        ..Objects::default()
+    }
+}
+
 /// One operator's view of one cluster, for a test to change and then ask.
 pub struct Scene {
     pub snapshot: Snapshot,
@@ -151,7 +171,11 @@ pub struct Scene {
     pub settings: Settings,
     pub now: Time,
     pub background: Background,
-    pub diagnosis: Diagnosis,
+    pub lookups: Lookups,
+    /// Its claims, requests and Karpenter come from the fields above.
+    pub objects: Objects,
+    audit: Audit,
+    attempts: Vec<Attempt>,
     /// What `findings` last planned.
     last_plan: Plan,
 }
@@ -209,13 +233,17 @@ impl Scene {
             background: Background {
                 claims: Ok(Arc::default()),
                 nodes: Ok(Arc::default()),
-                pools: Ok(Arc::new([("default".to_owned(), pool("default"))].into())),
-                classes: Ok(Arc::new([("default".to_owned(), class)].into())),
-                waiting: Ok(Arc::default()),
                 ..Background::default()
             },
             memory: Memory::new(START),
-            diagnosis: Diagnosis::default(),
+            lookups: Lookups::default(),
+            objects: Objects {
+                pools: Ok(Arc::new([("default".to_owned(), pool("default"))].into())).into(),
+                classes: Ok(Arc::new([("default".to_owned(), class)].into())).into(),
+                ..nothing_else()
+            },
+            audit: Audit::default(),
+            attempts: Vec::new(),
             last_plan: Plan::default(),
             settings: settings(),
             now: START,

@@ -158,8 +158,8 @@ fn check_replies(body: impl Fn(&str) -> Vec<u8>) -> usize {
         let read = (
             cluster.power,
             cluster.pools[0].activity,
-            cluster.hosts.len(),
-            cluster.unsupported_network.concat(),
+            cluster.facts.hosts.len(),
+            cluster.facts.unsupported_network.concat(),
             cluster.pools.len(),
         );
         assert_eq!(
@@ -179,11 +179,11 @@ fn check_replies(body: impl Fn(&str) -> Vec<u8>) -> usize {
             "{name}"
         );
         assert!(
-            !cluster.rbac_disabled && !cluster.ip_based_backend_pool,
+            !cluster.rbac_disabled && !cluster.facts.ip_based_backend_pool,
             "{name}"
         );
         assert_eq!(
-            cluster.auto_provisioning == Some(true),
+            cluster.facts.auto_provisioning == Some(true),
             name == "cluster-automatic-vpa",
             "{name}"
         );

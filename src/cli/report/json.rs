@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::conclusion::Conclusion;
-use super::postmortem::Postmortem;
 use super::tokens::token_state;
 use crate::diagnose::rows::{PoolRow, WaitingRow};
 use crate::diagnose::verdict::Answer;
+use crate::keep::postmortem::{ChangeEntry, JoinEntry, history, recent_joins};
 use crate::keep::{AssessedPod, Facts};
 use crate::model::text::clean;
 use crate::model::time::stamp;
@@ -26,11 +26,28 @@ pub struct StatusReport {
     node_pools: Vec<PoolRow>,
     waiting: Vec<WaitingRow>,
     cluster_events: Vec<EventEntry>,
-    #[serde(flatten)]
-    postmortem: Postmortem,
+    time: Option<String>,
+    version: &'static str,
+    cluster: Option<ClusterEntry>,
+    karpenter: Option<KarpenterEntry>,
+    joins: Vec<JoinEntry>,
+    history: Vec<ChangeEntry>,
     operator: Vec<OperatorPod>,
     unchecked: Vec<String>,
     next: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ClusterEntry {
+    server: String,
+    kubernetes_version: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct KarpenterEntry {
+    namespace: String,
+    version: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -110,7 +127,18 @@ impl StatusReport {
                 .map(|it| WaitingRow::new(diagnosis, it))
                 .collect(),
             cluster_events: facts.stored.last_events().map(event).collect(),
-            postmortem: Postmortem::new(conclusion),
+            time: Some(stamp(facts.now)),
+            version: env!("CARGO_PKG_VERSION"),
+            cluster: Some(ClusterEntry {
+                server: conclusion.examined.reconciler.cluster.client.server.clone(),
+                kubernetes_version: diagnosis.kubernetes_version().map(|it| it.to_string()),
+            }),
+            karpenter: facts.specs().next().map(|_| KarpenterEntry {
+                namespace: facts.settings.namespace.clone(),
+                version: diagnosis.provider_version().map(|it| it.to_string()),
+            }),
+            joins: recent_joins(facts),
+            history: history(facts),
             operator: facts.lookups.operator_pods.clone().unwrap_or_default(),
             unchecked: conclusion.examined.unchecked(),
             next: conclusion.next_command(),
@@ -121,6 +149,7 @@ impl StatusReport {
     pub fn unreachable(finding: &Finding) -> Self {
         Self {
             findings: vec![finding.into()],
+            version: env!("CARGO_PKG_VERSION"),
             next: finding.command.clone(),
             ..Self::default()
         }

@@ -3,8 +3,6 @@
 pub mod conclusion;
 pub mod fleet;
 pub mod json;
-mod postmortem;
-pub mod revoked;
 mod screen;
 pub mod status;
 mod tokens;

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Screen;
-use super::postmortem::{ChangeEntry, history};
+use crate::keep::postmortem::{ChangeEntry, history};
 use crate::keep::{AssessedPod, Facts, Verdict};
 use crate::model::text::clean;
 use crate::model::time::{Time, relative};

@@ -5,8 +5,8 @@ use crate::diagnose::input::{Input, Presence};
 use crate::diagnose::verdict::recent_join;
 use crate::diagnose::workloads::{Cause, Diagnosis};
 use crate::model::text::{prefixed, quoted};
-use crate::model::time::Span;
-use crate::model::{Pod, Problem, Readiness, Trouble};
+use crate::model::time::{Span, earliest};
+use crate::model::{Mode, Pod, Problem, Readiness, Trouble};
 
 /// How long Karpenter may take to become ready, where nothing shows that it will not.
 const STARTUP: Span = Span::minutes(2);
@@ -102,14 +102,17 @@ fn trouble_of(input: &Input, pod: &Pod) -> Option<Problem> {
 }
 
 fn slow_start(input: &Input) -> Option<Problem> {
-    // The Deployment's conditions change as its last pod goes, and not as one pod follows another.
-    let by_deployments = input.deployments.all().map(|it| it.changed).max();
     let by_pods = input
         .karpenter_pods
         .all()
         .map(|pod| pod.stops_at.unwrap_or(pod.ready_changed))
         .max();
-    let since = by_pods.or(by_deployments)?;
+    // With no pod to go by, the operator has seen when the last one went, and `status` has only the Deployment.
+    let by_deployments = input.deployments.all().map(|it| it.changed).max();
+    let since = match input.settings.mode {
+        Mode::Status => by_pods.or(by_deployments),
+        _ => earliest([by_pods, input.none_ready_since]),
+    }?;
     if input.now - since < STARTUP {
         return None;
     }

@@ -143,19 +143,24 @@ mod tests {
     use super::*;
 
     #[test]
-    #[rustfmt::skip]
-    fn the_installer_is_told_by_labels_and_annotations() {
-        let helm = json!({"meta.helm.sh/release-name": "platform", "meta.helm.sh/release-namespace": "infra"});
-        let release = Release { name: "platform".into(), namespace: "infra".into(), chart_version: "1.6.5+aks".into() };
-        for (name, labels, annotations, expected) in [
-            ("Helm", json!({"helm.sh/chart": "karpenter-1.6.5_aks"}), &helm, Installer::Helm(release)),
-            ("Flux", json!({"helm.sh/chart": "karpenter-1.6.5", "helm.toolkit.fluxcd.io/name": "k", "helm.toolkit.fluxcd.io/namespace": "flux"}),
-                &helm, Installer::GitOps("Flux's HelmRelease flux/k".into())),
-            ("Argo CD", json!({}), &json!({"argocd.argoproj.io/tracking-id": "k:apps/Deployment:a/b"}), Installer::GitOps("Argo CD's Application k".into())),
-            ("rendered and applied", json!({"helm.sh/chart": "karpenter-1.6.5"}), &json!({}), Installer::Unknown),
+    fn the_owner_is_told_by_labels_and_annotations() {
+        let helm = json!({"meta.helm.sh/release-name": "platform"});
+        let flux =
+            json!({"helm.toolkit.fluxcd.io/name": "k", "helm.toolkit.fluxcd.io/namespace": "flux"});
+        let argo = json!({"argocd.argoproj.io/tracking-id": "k:apps/Deployment:a/b"});
+        for (labels, annotations, expected) in [
+            (json!({}), &helm, Some("the Helm release platform")),
+            (flux, &helm, Some("Flux's HelmRelease flux/k")),
+            (json!({}), &argo, Some("Argo CD's Application k")),
+            (
+                json!({"helm.sh/chart": "karpenter-1.6.5"}),
+                &json!({}),
+                None,
+            ),
         ] {
-            let metadata = from_value(json!({"labels": labels, "annotations": annotations})).unwrap();
-            assert_eq!(installer(&metadata), expected, "{name}");
+            let metadata =
+                from_value(json!({"labels": labels, "annotations": annotations})).unwrap();
+            assert_eq!(owner(&metadata).as_deref(), expected);
         }
     }
 }

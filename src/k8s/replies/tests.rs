@@ -1,8 +1,5 @@
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-
-use k8s_openapi::api::core::v1::Event;
 
 use super::*;
 
@@ -53,20 +50,18 @@ async fn a_write_is_not_repeated_and_no_pause_outlasts_the_deadline() {
 }
 
 #[tokio::test]
-async fn the_last_day_of_9999_is_read_wherever_a_chunk_ends() {
-    const EVENT: &str = r#"{"metadata":{},"involvedObject":{},"message":"to 9999-12-31","lastTimestamp":"9999-12-31T23:59:59Z"}"#;
-    // Once k8s-openapi can read this, `LastDays` can go.
-    assert!(serde_json::from_str::<Event>(EVENT).is_err());
-    for cut in 0..EVENT.len() {
-        let server = service_fn(move |_: Request<Body>| async move {
-            let chunks = [&EVENT[..cut], &EVENT[cut..]]
-                .map(|chunk| Ok::<_, Infallible>(Frame::data(Bytes::from(chunk))));
-            Response::builder().body(StreamBody::new(futures::stream::iter(chunks)))
-        });
-        let client = checked(kube::Client::new(server, ""), Clock::default(), DEADLINE);
-        let event: Event = client.request(Request::default()).await.unwrap();
-        assert_eq!(event.message.unwrap(), "to 9999-12-31");
-        let time = event.last_timestamp.unwrap().0;
-        assert_eq!(time.to_string(), "9999-12-21T23:59:59Z");
-    }
+async fn a_page_that_is_too_large_is_asked_for_again_with_fewer_objects() {
+    // Each object takes a megabyte, and the reply says what was asked.
+    let server = service_fn(|request: Request<Body>| async move {
+        let query = request.uri().query().unwrap();
+        let limit: usize = query["limit=".len()..query.find('&').unwrap()]
+            .parse()
+            .unwrap();
+        let reply = Response::builder().header("asked", query);
+        reply.body(Body::from(vec![b' '; limit.min(20) << 20]))
+    });
+    let client = checked(kube::Client::new(server, ""), Clock::default(), DEADLINE);
+    let request = Request::get("/pods?limit=100&continue=next").body(Body::empty());
+    let reply = client.send(request.unwrap()).await.unwrap();
+    assert_eq!(reply.headers()["asked"], "limit=1&continue=next");
 }

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use super::open_joins;
-use crate::diagnose::report::postmortem::recent_joins;
-use crate::diagnose::report::revoked::certificates;
+use crate::keep::postmortem::recent_joins;
+use crate::keep::revoked::certificates;
 use crate::model::Why::{self, NoClaim, RunningNode};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Span, Time};
 use crate::model::{
@@ -65,7 +65,7 @@ fn inquire(scene: &mut Scene, ready: Option<Time>) -> Vec<Why> {
         .iter()
         .filter_map(|doubt| Some((doubt.request.node.clone(), ready?)))
         .collect();
-    scene.evidence().inquiry = Inquiry {
+    scene.lookups.inquiry = Inquiry {
         at: scene.now,
         doubts,
         ready_since,

@@ -5,8 +5,6 @@ mod facts;
 mod joins;
 mod restart;
 mod secret;
-#[cfg(test)]
-mod tests;
 mod token;
 mod wiring;
 

@@ -13,12 +13,11 @@ use rand::{Rng, SeedableRng};
 
 use super::model::Model;
 use super::promises::{self, Witness};
-use crate::diagnose::Diagnosis;
 use crate::keep::memory::Recheck;
 use crate::model::time::Time;
 use crate::model::{
-    ApiResult, Background, Evidence, FailureKind, Host, Inventory, Mode, Pod, PoolNode,
-    ProofAnswer, Settings, Snapshot, Source, Stop, Target, Token, Write,
+    ApiResult, Background, FailureKind, Host, Inventory, Lookups, Mode, Pod, PoolNode, ProofAnswer,
+    Settings, Snapshot, Source, Stop, Target, Token, Write,
 };
 use crate::operator::cluster::Cluster;
 use crate::operator::pass::Reconciler;
@@ -53,17 +52,16 @@ impl Process {
         let is_operator = settings.mode == Mode::Operator;
         let mut reconciler = Reconciler::new(connection.clone(), settings);
         let passes = Box::pin(async move {
-            let mut diagnosis = Diagnosis::default();
             loop {
                 let outcome = reconciler.pass(Recheck::All, |_| ()).await;
                 let inquiry = (*reconciler.cluster.model.borrow().thefts).clone();
-                diagnosis.evidence = Arc::new(Evidence {
+                reconciler.lookups = Arc::new(Lookups {
                     inquiry,
-                    ..Evidence::default()
+                    ..Lookups::default()
                 });
-                reconciler.inform(&mut diagnosis, &outcome.look);
+                reconciler.account_for_joins(&outcome.look);
                 promises::after_a_pass(
-                    &reconciler.facts(&outcome, &diagnosis),
+                    &reconciler.facts(&outcome),
                     &reconciler.cluster.model.borrow(),
                 );
 

@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::model::Model;
-use crate::diagnose::report::status::can_join;
-use crate::diagnose::{Facts, check};
+use crate::diagnose::verdict::{Answer, verdict};
+use crate::diagnose::{Diagnosis, Input};
+use crate::keep::Facts;
+use crate::keep::report::report;
 use crate::model::time::{DAY, HOUR, SECOND, Span, Time};
 use crate::model::{
     Fingerprint, Pod, ProofAnswer, REPORTED_FOR, Settings, Snapshot, Source, Token, TokenSecret,
     TokenValue, Trigger, Write,
 };
+use crate::scene;
 
 /// The default `--max-token-age`.
 const MAX_AGE: Span = Span::days(90);
@@ -188,8 +191,22 @@ pub fn of_a_change(write: &Write, secret: &TokenSecret, model: &Model) {
     }
 }
 
+/// The verdict, in a cluster that has a pool and no other fault.
+fn can_join(facts: &Facts) -> bool {
+    let report = report(facts);
+    let mut objects = scene::nothing_else().with_karpenter(facts.snapshot);
+    objects.pools.items = std::sync::Arc::new([(String::new(), scene::pool("default"))].into());
+    let input = Input {
+        objects: &objects,
+        keeper: Some(&report),
+        settings: facts.settings,
+        now: facts.now,
+    };
+    verdict(&Diagnosis::new(input, &[]), &report.findings).0 == Answer::Yes
+}
+
 pub fn after_a_pass(facts: &Facts, model: &Model) {
-    if can_join(facts, &check(facts)) {
+    if can_join(facts) {
         assert!(
             model
                 .pods

@@ -1,4 +1,4 @@
-use crate::diagnose::report::postmortem::history;
+use crate::keep::postmortem::history;
 use crate::model::time::{DAY, HOUR, MINUTE, Time};
 use crate::model::{Source, TokenValue};
 use crate::scene::{START, Scene, pod, token};

@@ -1,41 +1,16 @@
-//! What `status` reports for a postmortem or a support ticket. The field names are a public interface.
+//! The joins and the changes of the token, for a postmortem or a support ticket. The field names are a public interface.
 
 use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::conclusion::Conclusion;
 use crate::keep::Facts;
 use crate::keep::assess::changes;
 use crate::model::Why;
-use crate::model::time::{Time, stamp};
+use crate::model::time::Time;
 
 /// Besides the unexpected ones.
 const MOST_JOINS: usize = 50;
-
-/// The part of the JSON report that says when and where it was made, and what happened before.
-#[derive(Debug, Serialize)]
-pub struct Postmortem {
-    time: Option<String>,
-    version: &'static str,
-    cluster: Option<ClusterEntry>,
-    karpenter: Option<KarpenterEntry>,
-    joins: Vec<JoinEntry>,
-    history: Vec<ChangeEntry>,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct ClusterEntry {
-    server: String,
-    kubernetes_version: Option<String>,
-}
-
-#[derive(Debug, Serialize)]
-struct KarpenterEntry {
-    namespace: String,
-    version: Option<String>,
-}
 
 /// A request for a certificate that was made with a bootstrap token.
 #[derive(Debug, Serialize)]
@@ -56,47 +31,6 @@ pub struct ChangeEntry {
     pub replaced: Option<String>,
     pub replaced_died: Option<Time>,
     pub held: Option<Time>,
-}
-
-/// For a cluster that could not be asked at all.
-impl Default for Postmortem {
-    fn default() -> Self {
-        Self {
-            time: None,
-            version: env!("CARGO_PKG_VERSION"),
-            cluster: None,
-            karpenter: None,
-            joins: Vec::new(),
-            history: Vec::new(),
-        }
-    }
-}
-
-impl Postmortem {
-    pub fn new(
-        Conclusion {
-            examined,
-            facts,
-            diagnosis,
-            ..
-        }: &Conclusion,
-    ) -> Self {
-        let (kubernetes, provider) = (diagnosis.kubernetes_version(), diagnosis.provider_version());
-        Self {
-            time: Some(stamp(facts.now)),
-            cluster: Some(ClusterEntry {
-                server: examined.reconciler.cluster.client.server.clone(),
-                kubernetes_version: kubernetes.map(|version| version.to_string()),
-            }),
-            karpenter: facts.specs().next().map(|_| KarpenterEntry {
-                namespace: facts.settings.namespace.clone(),
-                version: provider.map(|version| version.to_string()),
-            }),
-            joins: recent_joins(facts),
-            history: history(facts),
-            ..Self::default()
-        }
-    }
 }
 
 /// Every join that is known: the unexpected ones and then the others, each newest first.

@@ -1,1 +1,0 @@
-//! The keeper's findings.
