@@ -270,7 +270,7 @@ fn the_next_command_revokes_the_token_and_never_marks_the_joins_as_reviewed() {
     );
     scene.delete("zzolda");
     let finding = scene.findings().remove(0);
-    let review = "\n  kubectl -n kube-system annotate secret target --overwrite joinkeeper/reviewed=2027-01-15T09:00:20Z";
+    let review = "\n  kubectl -n kube-system annotate secret target --overwrite joinkeeper/reviewed=2027-01-15T09:00:00Z";
     assert!(finding.command.is_none() && finding.advice().ends_with(review));
 }
 

@@ -23,13 +23,13 @@ fn of_access() {
             Unknown, &["ApiUnavailable"], "kubectl get --raw /readyz"),
         ("an unreadable Secret hides other faults",
             |s| { s.snapshot.target = Err(failure(FailureKind::Unavailable)); s.delete("zzaaaa"); s.pods().clear() },
-            Unknown, &["ApiUnavailable"], ""),
+            No, &["ApiUnavailable"], "could not do this"),
         ("unreadable tokens hide a missing Secret",
             |s| (s.snapshot.target, s.snapshot.tokens) = (Ok(None), Err(failure(FailureKind::Unavailable))),
-            Unknown, &["ApiUnavailable"], ""),
+            Unknown, &["ApiUnavailable"], "could not do this"),
         ("token refused once, in the operator",
             |s| s.answer("zzaaaa", ProofAnswer::Unauthenticated),
-            Yes, &[], NOTHING),
+            Unknown, &[], NOTHING),
         ("token refused once, in status",
             |s| { s.answer("zzaaaa", ProofAnswer::Unauthenticated); s.settings.mode = Mode::Status },
             Unknown, &["ApiUnavailable"], "waits 30s"),
@@ -44,13 +44,13 @@ fn of_access() {
             Yes, &[], NOTHING),
         ("retirement unavailable",
             |s| s.memory.failed(WriteKey::Retire("a".into()), failure(FailureKind::Unavailable), START),
-            Unknown, &["ApiUnavailable"], ""),
+            Unknown, &["ApiUnavailable"], "could not do this"),
         ("retirement forbidden, under auto",
             |s| s.memory.failed(WriteKey::Retire("a".into()), failure(FailureKind::Forbidden), START),
             Yes, &[], NOTHING),
         ("retirement forbidden, under own",
             |s| { s.memory.failed(WriteKey::Retire("a".into()), failure(FailureKind::Forbidden), START); s.settings.shared.source = Source::Own },
-            Unknown, &["Forbidden"], ""),
+            Unknown, &["Forbidden"], "may not: do this"),
     ]);
 }
 
@@ -58,7 +58,7 @@ fn of_access() {
 #[rustfmt::skip]
 fn of_the_watch_of_certificate_requests() {
     check(healthy, &[
-        ("forbidden", |s| s.background.joins.requests = Err(failure(FailureKind::Forbidden)), Unknown, &["Forbidden"], ""),
+        ("forbidden", |s| s.background.joins.requests = Err(failure(FailureKind::Forbidden)), Unknown, &["Forbidden"], "may not: do this"),
         ("too many to follow",
             |s| s.background.joins.requests = Err(failure(FailureKind::Unavailable)),
             Unknown, &["ApiUnavailable"], "could not do this"),

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::attempts::launch_error;
 use super::*;
-use crate::model::{ClaimPhase, Location, ManagedCluster};
+use crate::model::{ClaimPhase, ManagedCluster};
 use crate::scene::{START, Scene, claim};
 
 fn arm(scene: &mut Scene) -> &mut ManagedCluster {
@@ -11,14 +11,6 @@ fn arm(scene: &mut Scene) -> &mut ManagedCluster {
 
 fn node_joined(scene: &mut Scene) {
     scene.set_claims([claim("vm", START, ClaimPhase::Registered { at: START })]);
-}
-
-fn elsewhere() -> Location {
-    Location {
-        namespace: "other".into(),
-        deployment: "karpenter".into(),
-        selector: "app=karpenter".into(),
-    }
 }
 
 fn endpoint(scene: &mut Scene, configured: &'static str, known: &[&str]) {
@@ -47,7 +39,7 @@ fn of_the_cluster() {
             Yes, &[], NOTHING),
         ("RBAC disabled",
             |s| s.lookups.rbac_disabled = true,
-            Yes, &["RbacDisabled"], ""),
+            Yes, &["RbacDisabled"], "RBAC is off"),
         ("IP-based backend pool",
             |s| arm(s).facts.ip_based_backend_pool = true,
             Unknown, &["IpBasedBackendPool"], "nodeIPConfiguration"),
@@ -67,13 +59,7 @@ fn of_the_cluster() {
             Yes, &[], NOTHING),
         ("auto-provisioning with no Karpenter",
             |s| { arm(s).facts.auto_provisioning = Some(true); remove_karpenter(s) },
-            Unknown, &["ManagedNap"], "Azure reports it"),
-        ("auto-provisioning with a Karpenter elsewhere",
-            |s| { arm(s).facts.auto_provisioning = Some(true); remove_karpenter(s); s.lookups.karpenters = Some(vec![elsewhere()]) },
-            Unknown, &["KarpenterNotFound"], "joinkeeper status --namespace other"),
-        ("claims with no Karpenter anywhere",
-            |s| { node_joined(s); remove_karpenter(s); s.snapshot.target = Ok(None); s.lookups.karpenters = Some(Vec::new()) },
-            Unknown, &["ManagedNap"], "there are NodePools or NodeClaims"),
+            Unknown, &["ManagedNap"], "as Azure reports"),
         ("claims, and the Secret of a Karpenter that was removed",
             |s| { node_joined(s); remove_karpenter(s); s.lookups.karpenters = Some(Vec::new()) },
             Unknown, &["KarpenterNotFound"], "Nor does Karpenter run anywhere else"),

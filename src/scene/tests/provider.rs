@@ -44,7 +44,7 @@ fn of_the_provider() {
             Yes, &[], NOTHING),
         ("only older nodes have",
             |s| { versions(s, "1.0.3", "1.34.1"); s.node("aks-vm").kubelet = "v1.33.9".parse().ok() },
-            No, &["KarpenterTooOld"], ""),
+            No, &["KarpenterTooOld"], "to 1.6.6 or later"),
         ("AKS writes the start-up script",
             |s| { versions(s, "1.6.5", "1.34.0"); set_specs(s, |it| it.aks_bootstraps = true) },
             Yes, &[], NOTHING),

@@ -15,7 +15,7 @@ fn of_a_stale_pod() {
             No, &["TokenRejected", "KarpenterStale"], "Karpenter may hold"),
         ("stale pod terminating",
             |s| s.pods()[0].stops_at = Some(START + DAY),
-            Yes, &["KarpenterStale"], "None is needed"),
+            No, &["KarpenterStale"], "None is needed"),
         ("restart waits for a launch",
             |s| s.set_claims([claim("vm", START, ClaimPhase::Launching)]),
             Yes, &["KarpenterStale"], "for 1 NodeClaim to register"),

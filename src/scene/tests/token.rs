@@ -22,7 +22,7 @@ fn of_an_own_token() {
             No, &["TokenRejected", "NotWired"], "Make Karpenter read it"),
         ("CSR forbidden once, in the operator",
             |s| s.answer("zzaaaa", ProofAnswer::CsrForbidden),
-            Yes, &[], NOTHING),
+            Unknown, &[], NOTHING),
         ("CSR forbidden once, in status",
             |s| { s.answer("zzaaaa", ProofAnswer::CsrForbidden); s.settings.mode = Mode::Status },
             No, &["CsrForbidden"], "token zzaaaa"),
@@ -52,7 +52,7 @@ fn of_an_own_token() {
             Yes, &[], NOTHING),
         ("no Secret, no token and no Karpenter",
             |s| { s.snapshot.target = Ok(None); s.delete("zzaaaa"); remove_karpenter(s) },
-            No, &["NoUsableToken", "KarpenterNotFound"], ""),
+            No, &["NoUsableToken", "KarpenterNotFound"], "has no bootstrap token that works"),
     ]);
 }
 

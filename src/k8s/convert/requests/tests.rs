@@ -2,7 +2,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use harness::pki::node_request;
 use proptest::prelude::*;
 use rcgen::{CertificateParams, CustomExtension, DistinguishedName, DnType, KeyPair};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{join_request, requested_node};
 use crate::model::{JoinStage, NO_NODE};
@@ -80,25 +80,26 @@ proptest! {
 
 #[test]
 #[rustfmt::skip]
-fn a_csr_is_a_join_request_if_a_bootstrap_token_made_it() {
+fn a_csr_is_a_join_request_unless_it_is_a_renewal() {
     let (good, own) = (node_request("vm").0, "system:bootstrap:zzaaaa");
     let dotted = node_request("aks-general.computeoptimized-x7k2p").0;
     let tokenish = node_request("abcdef.0123456789abcdef").0;
     let with = |condition: &str| json!({"conditions": [{"type": condition}]});
     for (name, user, request, status, expected) in [
-        ("pending", own, good.as_str(), Value::Null, Some(("vm", JoinStage::CsrPending))),
+        ("pending", own, good.as_str(), json!({}), Some(("vm", JoinStage::CsrPending))),
         ("approved, and not signed yet", own, &good, with("Approved"), Some(("vm", JoinStage::CsrPending))),
         ("denied", own, &good, with("Denied"), Some(("vm", JoinStage::CsrDenied))),
         ("issued", own, &good, json!({"certificate": "eA=="}), Some(("vm", JoinStage::Issued))),
-        ("unreadable, and still a use of the token", own, "junk", Value::Null, Some((NO_NODE, JoinStage::CsrPending))),
-        ("of a pool with a dot in its name", own, &dotted, Value::Null, Some(("aks-general.computeoptimized-x7k2p", JoinStage::CsrPending))),
-        ("named like a token", own, &tokenish, Value::Null, Some(("[redacted]", JoinStage::CsrPending))),
-        ("a certificate renewal", "system:node:vm", &good, Value::Null, None),
-        ("a user who only looks like a token", "system:bootstrap:\u{1b}[2J", &good, Value::Null, None),
+        ("unreadable, and still a use of the token", own, "junk", json!({}), Some((NO_NODE, JoinStage::CsrPending))),
+        ("of a pool with a dot in its name", own, &dotted, json!({}), Some(("aks-general.computeoptimized-x7k2p", JoinStage::CsrPending))),
+        ("named like a token", own, &tokenish, json!({}), Some(("[redacted]", JoinStage::CsrPending))),
+        ("a certificate renewal", "system:node:vm", &good, json!({}), None),
+        ("a user who only looks like a token", "system:bootstrap:\u{1b}[2J", &good, json!({}), Some(("vm", JoinStage::CsrPending))),
     ] {
         let spec = json!({"username": user, "request": BASE64_STANDARD.encode(request)});
         let csr = serde_json::from_value(json!({"metadata": {}, "spec": spec, "status": status}));
         let read = join_request(&csr.unwrap());
         assert_eq!(read.as_ref().map(|it| (it.node.as_str(), it.stage)), expected, "{name}");
+        assert!(read.is_none_or(|it| it.token_id == if user == own { "zzaaaa" } else { "" }), "{name}");
     }
 }
