@@ -164,7 +164,7 @@ pub enum Command {
         #[arg(long)]
         all_contexts: bool,
     },
-    /// Say why a pod is Pending, or what holds up a workload, NodePool, NodeClaim or Node; reads only
+    /// Say why a pod is Pending, or what holds up a workload, a node pool, a claim or a node; reads only
     #[command(
         after_help = "Examples:\n  joinkeeper why deploy/web -n shop\n  joinkeeper why web-7d9f-x2k4p -o json\n  joinkeeper why nodepool general\n\nAs in kubectl, -n is the object's namespace. It exits 1 if something holds the object up."
     )]

@@ -37,18 +37,7 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
     } else {
         None
     };
-    let found_at = match karpenters.as_deref() {
-        None | Some([]) => None,
-        Some(found) if !args.leaves_karpenter_open() => {
-            refuse_another_namespace(args, found)?;
-            None
-        }
-        Some([only]) => Some(only.clone()),
-        Some(several) => {
-            let message = list_of(several) + "\nChoose one with those flags.";
-            return Err(Fatal::usage(message));
-        }
-    };
+    let found_at = choose(args, karpenters.as_deref().unwrap_or_default())?;
     let mut args = args.clone();
     if let Some(location) = &found_at {
         // Before any write, since the summary may be minutes away.
@@ -59,8 +48,8 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
     let mut settings = settings_for(&args, &first)?;
     let operator_pods = client.operator_pods(&settings).await;
     let lookups = Lookups {
-        operator_pods,
         karpenters,
+        operator_pods,
         ..Lookups::default()
     };
     settings.unattended = is_unattended(recorded(&first), lookups.keeper_has_pod());
@@ -172,6 +161,20 @@ async fn search(args: &Args, client: &Client) -> Option<Vec<Location>> {
                 .filter(|found| !found.is_empty() && !args.leaves_karpenter_open())
         }
         found => found.ok(),
+    }
+}
+
+/// The Karpenter to act on in place of the one that the flags name, if they name none.
+fn choose(args: &Args, karpenters: &[Location]) -> Result<Option<Location>, Fatal> {
+    match karpenters {
+        [] => Ok(None),
+        found if !args.leaves_karpenter_open() => {
+            refuse_another_namespace(args, found).map(|()| None)
+        }
+        [only] => Ok(Some(only.clone())),
+        several => Err(Fatal::usage(
+            list_of(several) + "\nChoose one with those flags.",
+        )),
     }
 }
 

@@ -35,8 +35,8 @@ pub struct WaitingRow {
 impl PoolRow {
     pub fn new(diagnosis: &Diagnosis, pool: &JudgedPool) -> Self {
         let obstacle = obstacle(diagnosis, pool);
-        let has_bad_nodes = pool.live.iter().copied().any(|it| it.has_failed())
-            || !pool.dead_nodes(diagnosis).is_empty();
+        let has_bad_nodes =
+            pool.live.iter().any(|it| it.has_failed()) || !pool.dead_nodes(diagnosis).is_empty();
         let registered = pool
             .live
             .iter()

@@ -11,7 +11,7 @@ use super::client::Client;
 use super::convert::{installs, kind};
 use super::source::Source;
 use crate::model::{
-    ApiResult, Doubt, Inquiry, Location, Lookups, Mode, OperatorPod, Questions, Settings,
+    ApiResult, Claim, Doubt, Inquiry, Location, Lookups, Mode, OperatorPod, Questions, Settings,
 };
 
 const POLICY_DELAY: Duration = Duration::from_secs(5);
@@ -108,7 +108,7 @@ impl Client {
         if doubts.iter().any(|doubt| !doubt.claimed) {
             // A claim that is being deleted counts, since its VM may still run.
             let claims = self.claims().list().await.whole()?;
-            let claimed: BTreeSet<_> = claims.values().flat_map(|claim| claim.vm_names()).collect();
+            let claimed: BTreeSet<_> = claims.values().flat_map(Claim::vm_names).collect();
             for doubt in &mut doubts {
                 doubt.claimed |= claimed.contains(&doubt.request.node);
             }

@@ -166,11 +166,10 @@ impl Client {
         }
         let read = namespaces.into_iter().take(MOST_NAMESPACES);
         let sources = read.flat_map(|namespace| self.pod_events(Some(namespace), longest));
-        let lists = stream::iter(sources).map(async |source| source.list().await);
-        lists
-            .buffer_unordered(MOST_NAMESPACES)
-            .fold(found, async |all, list| all.and(list))
-            .await
+        let sources = sources.collect_vec();
+        let lists = stream::iter(&sources).map(Source::list);
+        let lists: Vec<_> = lists.buffer_unordered(MOST_NAMESPACES).collect().await;
+        lists.into_iter().fold(found, Listed::and)
     }
 
     pub async fn setup(&self) -> Setup {

@@ -98,10 +98,12 @@ enum Converted<T> {
     Unreadable,
 }
 
+type Convert<T> = Box<dyn Fn(&Raw) -> Converted<T> + Send + Sync>;
+
 pub struct Source<T> {
     /// The first that is served counts. Where none is, as without Karpenter's CRDs, there are no such objects.
     pub versions: Vec<Collection<Raw>>,
-    convert: Box<dyn Fn(&Raw) -> Converted<T> + Send + Sync>,
+    convert: Convert<T>,
     most_in_a_namespace: usize,
 }
 

@@ -15,7 +15,8 @@ use super::objects::WHOLE;
 use super::source::{Raw, Source};
 use crate::model::text::{clean, clean_name, prefixed};
 use crate::model::{
-    ApiResult, Details, Event, Hearsay, Kind, PendingPod, PodState, Standing, Subject, Volume,
+    ApiResult, Details, Event, Hearsay, Kind, Listed, PendingPod, PodState, Standing, Subject,
+    Volume,
 };
 
 const MOST_VOLUMES: usize = 8;
@@ -75,7 +76,7 @@ impl Client {
         Details {
             events: events
                 .iter()
-                .flat_map(|list| list.all())
+                .flat_map(Listed::all)
                 .filter(is_current)
                 .cloned()
                 .collect(),

@@ -53,7 +53,10 @@ impl<'a> Conclusion<'a> {
             line += " But some pods wait, and get no node.";
         }
         if Health::of(&self.findings) == Health::Healthy && !self.findings.is_empty() {
-            line += &format!(" See {} below.", count(self.findings.len(), "warning"));
+            line = format!(
+                "{line} See {} below.",
+                count(self.findings.len(), "warning")
+            );
         }
         line
     }

@@ -62,7 +62,8 @@ pub fn ip_based_backend_pool(diagnosis: &Diagnosis) -> Option<Problem> {
         .judged
         .iter()
         .all(|pool| pool.state == State::Untried);
-    if !is_refused && !(is_untried && diagnosis.azure()?.ip_based_backend_pool) {
+    let is_likely = is_untried && diagnosis.azure().is_some_and(|it| it.ip_based_backend_pool);
+    if !is_refused && !is_likely {
         return None;
     }
     let message = "The load balancer's backend pool type is nodeIP. Azure may refuse to add Karpenter's VMs to such a pool.";

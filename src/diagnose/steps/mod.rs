@@ -158,19 +158,11 @@ pub fn logged<'a>(diagnosis: &Diagnosis<'a>, pool: &JudgedPool) -> Option<&'a Lo
 
 /// A line each of what `why` shows in full.
 fn evidence(diagnosis: &Diagnosis, pool: &JudgedPool) -> String {
-    let mut text = prefixed(
-        "\n> Karpenter's log: ",
-        logged(diagnosis, pool).map(|line| line.text.quote(LONGEST_QUOTE)),
-    );
+    let quote = logged(diagnosis, pool).map(|line| line.text.quote(LONGEST_QUOTE));
     let comparison = changes(diagnosis, pool).or_else(|| differences(diagnosis, pool));
-    if let Some(comparison) = comparison {
-        text += &format!(
-            "\n{}: {}.",
-            comparison.title,
-            comparison.lines.iter().take(2).join("; ")
-        );
-    }
-    text
+    let comparison =
+        comparison.map(|it| format!("{}: {}.", it.title, it.lines.iter().take(2).join("; ")));
+    prefixed("\n> Karpenter's log: ", quote) + &prefixed("\n", comparison)
 }
 
 /// Says each thing once, with the pools that it is true of, and gives the fix for the first.

@@ -32,9 +32,15 @@ impl ClaimSpec {
 }
 
 /// `None` for another provider's claim.
-pub fn claim(claim: Slim<ClaimSpec, Status>) -> Option<Claim> {
-    let (metadata, status) = (&claim.metadata, &claim.status);
-    claim.spec.azure_class()?;
+pub fn claim(
+    Slim {
+        metadata,
+        spec,
+        status,
+    }: Slim<ClaimSpec, Status>,
+) -> Option<Claim> {
+    spec.azure_class()?;
+    let metadata = &metadata;
     let created = created(metadata);
     let since = |condition: &Condition| condition.since_or(created);
     let remark = |condition: &Condition, since| {

@@ -17,12 +17,12 @@ pub fn of_agent_pools() -> String {
     format!("{AGENT_POOL},{IMAGE_VERSION},!{NODE_POOL}")
 }
 
-pub fn pool_node(node: Slim<IgnoredAny, IgnoredAny>) -> Option<PoolNode> {
-    let image = label(&node.metadata, IMAGE_VERSION).filter(|image| !image.is_empty())?;
+pub fn pool_node(Slim { metadata, .. }: Slim<IgnoredAny, IgnoredAny>) -> Option<PoolNode> {
+    let image = label(&metadata, IMAGE_VERSION).filter(|image| !image.is_empty())?;
     Some(PoolNode {
-        pool: label(&node.metadata, AGENT_POOL)?.to_owned(),
+        pool: label(&metadata, AGENT_POOL)?.to_owned(),
         image: image.to_owned(),
-        created: created(&node.metadata),
+        created: created(&metadata),
     })
 }
 

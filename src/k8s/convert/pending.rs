@@ -48,10 +48,9 @@ pub fn pod(pod: &PodObject, longest: usize) -> Option<PendingPod> {
     }
     let scheduled = status.get("PodScheduled").cloned().unwrap_or_default();
     let demands = demands(&pod.spec);
-    let containers = chain(&status.init_container_statuses, &status.container_statuses);
+    let mut containers = chain(&status.init_container_statuses, &status.container_statuses);
     let waiting = containers
-        .filter_map(|it| it.state.clone()?.waiting)
-        .next()
+        .find_map(|it| it.state.clone()?.waiting)
         .unwrap_or_default();
     let (state, message) = match &pod.spec.node_name {
         Some(node) => {
