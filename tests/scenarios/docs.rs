@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use harness::karpenter::POOLS;
+use harness::pools::waiting_pod;
 use harness::project;
 use regex_lite::Regex;
 
@@ -70,6 +72,11 @@ fn every_metric_is_listed_and_every_reason_and_alert_has_its_runbook_section() {
     world.add_pool_node("system", crate::NEW_IMAGE);
     harness::until("there has been an event", || {
         operator.get("/metrics").1.contains("last_cluster_event")
+    });
+    world.api.delete(POOLS);
+    world.add_pod(&waiting_pod("web", 0, 3));
+    harness::until("a pod is held up", || {
+        operator.get("/metrics").1.contains("pods_waiting{")
     });
     // The last join goes with the token that the upgrade replaces.
     let metrics = before + &operator.get("/metrics").1;
