@@ -32,7 +32,7 @@ pub fn text(question: &Question, why: &Why, output: Output) -> String {
             },
         );
     }
-    let rooms = [(6, 800), (4, 500), (3, 400), (2, 300), (1, 200)].into_iter();
+    let rooms = [(6, 800), (4, 500), (3, 400), (2, 300), (1, 160)].into_iter();
     let texts = rooms.map(|(lines, quote)| laid_out(question, why, Room { lines, quote }));
     texts
         .find_or_last(|text| text.lines().count() <= MOST_LINES)
