@@ -38,7 +38,7 @@ fn read(folder: &Path, module: &str, modules: &mut Modules) {
 }
 
 /// The modules that define what `module` imports. A re-export is no import, and is seen through.
-fn imports<'a>(module: &str, modules: &'a Modules) -> BTreeSet<&'a str> {
+fn imports<'a>(module: &str, modules: &'a Modules, homes: &Homes<'a>) -> BTreeSet<&'a str> {
     let re_export = Regex::new(r"pub use [^;]*;").unwrap();
     let code = re_export.replace_all(&modules[module], "");
     let parent = module.rsplit_once("::").unwrap().0;
@@ -54,34 +54,38 @@ fn imports<'a>(module: &str, modules: &'a Modules) -> BTreeSet<&'a str> {
             .split(['{', ',', '}'])
             .filter_map(|name| name.split_whitespace().next())
         {
-            found.extend(home_of(name, &from, modules).filter(|home| *home != module));
+            found.extend(home_of(name, &from, modules, homes).filter(|home| *home != module));
         }
     }
     found
 }
 
-fn home_of<'a>(name: &str, from: &str, modules: &'a Modules) -> Option<&'a str> {
-    let defines = |code: &str| {
-        ["struct", "enum", "trait", "type", "const", "fn"]
-            .iter()
-            .any(|kind| {
-                [' ', '(', '<', ':']
-                    .iter()
-                    .any(|end| code.contains(&format!("{kind} {name}{end}")))
-            })
-    };
+/// The modules that define each name.
+type Homes<'a> = BTreeMap<&'a str, Vec<&'a str>>;
+
+fn homes(modules: &Modules) -> Homes<'_> {
+    let kinds = ["struct", "enum", "trait", "type", "const", "fn"];
+    let mut homes = Homes::new();
+    for (module, code) in modules {
+        let words: Vec<_> = code.split([' ', '\n', '(', '<', ':']).collect();
+        for pair in words.windows(2).filter(|pair| kinds.contains(&pair[0])) {
+            homes.entry(pair[1]).or_default().push(module);
+        }
+    }
+    homes
+}
+
+fn home_of<'a>(name: &str, from: &str, modules: &'a Modules, homes: &Homes<'a>) -> Option<&'a str> {
     let named = if name == "self" {
         from.to_owned()
     } else {
         format!("{from}::{name}")
     };
-    let mut below = modules
-        .iter()
-        .filter(|(path, _)| format!("{path}::").starts_with(&format!("{from}::")));
-    let home = modules
-        .get_key_value(&named)
-        .or_else(|| below.find(|(_, code)| defines(code)))?;
-    Some(home.0)
+    if let Some((module, _)) = modules.get_key_value(&named) {
+        return Some(module);
+    }
+    let is_below = |home: &&str| format!("{home}::").starts_with(&format!("{from}::"));
+    homes.get(name)?.iter().copied().find(is_below)
 }
 
 fn folder(module: &str) -> &str {
@@ -117,9 +121,10 @@ fn imports_point_down_the_list() {
 #[test]
 fn no_two_files_import_each_other() {
     let modules = modules();
+    let homes = homes(&modules);
     let all: BTreeMap<_, _> = modules
         .keys()
-        .map(|module| (module.as_str(), imports(module, &modules)))
+        .map(|module| (module.as_str(), imports(module, &modules, &homes)))
         .collect();
     assert!(all["crate::keep::plan"].contains("crate::keep::assess::facts"));
     let pairs = all
