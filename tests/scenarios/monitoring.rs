@@ -43,18 +43,6 @@ fn test_rules(rules: &str, tests: &str) {
     );
 }
 
-#[track_caller]
-fn test_each_alert(rules: &str) {
-    for file in [
-        "rules.test.yaml",
-        "pages.test.yaml",
-        "processes.test.yaml",
-        "days.test.yaml",
-    ] {
-        test_rules(rules, &read(&format!("deploy/prometheus/{file}")));
-    }
-}
-
 fn series(metric: &str, cluster: &str, values: &str) -> Value {
     labelled(metric, "", cluster, values)
 }
@@ -236,11 +224,18 @@ impl Prometheus {
 /// That file is the chart's `PrometheusRule`, as a test of `deploy/render` makes sure.
 #[test]
 fn each_alert_fires_when_it_should_and_only_then() {
-    test_each_alert(&read("deploy/prometheus/rules.yaml"));
+    let rules = read("deploy/prometheus/rules.yaml");
+    for name in ["rules", "pages", "processes", "days"] {
+        test_rules(
+            &rules,
+            &read(&format!("deploy/prometheus/{name}.test.yaml")),
+        );
+    }
 }
 
+/// So the test above holds for them too.
 #[test]
-fn so_does_each_alert_of_azure_s_rule_group() {
+fn azure_s_rule_group_has_the_same_rules_in_the_same_order() {
     let template: Value =
         serde_json::from_str(&read("deploy/prometheus/azure-rule-group.json")).unwrap();
     let iso = Regex::new(r"^PT(\d+[HM])$").unwrap();
@@ -270,7 +265,20 @@ fn so_does_each_alert_of_azure_s_rule_group() {
         .map(as_prometheus)
         .collect();
     let groups = json!({"groups": [{"name": "joinkeeper", "rules": rules}]});
-    test_each_alert(&groups.to_string());
+    // promtool parses the texts' templates as it loads the rules.
+    let only_loads = json!({"rule_files": ["rules.yaml"], "tests": [{"interval": "1m"}]});
+    test_rules(&groups.to_string(), &only_loads.to_string());
+
+    let file = project("deploy/prometheus/rules.yaml");
+    let tested = output(tools::command("yq").arg("--output-format=json").arg(file));
+    let tested: Value = serde_json::from_str(&tested).unwrap();
+    let tested = tested["groups"][0]["rules"].as_array().unwrap();
+    assert_eq!(rules.len(), tested.len());
+    for (azure_s, tested) in rules.iter().zip(tested) {
+        for field in ["record", "alert", "expr", "for", "labels"] {
+            assert_eq!(azure_s[field], tested[field], "{field} of {tested}");
+        }
+    }
 }
 
 #[test]
