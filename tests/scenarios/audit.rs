@@ -295,16 +295,9 @@ fn after_an_outage_the_report_has_what_a_postmortem_needs_and_no_secret() {
         ])
     );
 
-    let screen = world
-        .cli(&["status"])
+    world
+        .cli(&["status", "-o", "wide"])
         .says("Last changes of the token")
         .says(&format!("{} dead", &new[..6]))
-        .stdout;
-    let (_, last_join) = screen
-        .split_once("Last join with the token that Karpenter holds\n")
-        .unwrap();
-    assert!(
-        last_join.lines().next().unwrap().ends_with(" ago"),
-        "{screen}"
-    );
+        .says("A node last joined with it");
 }

@@ -287,6 +287,7 @@ fn help_shows_a_commands_own_flags_and_the_others_are_still_accepted() {
 #[test]
 fn as_a_kubectl_plugin_it_suggests_commands_that_begin_with_kubectl() {
     let (world, folder) = (world(), scratch());
+    world.deploy(Karpenter::wired());
     std::os::unix::fs::symlink(BINARY, folder.join("kubectl-joinkeeper")).unwrap();
     let kubeconfig = world.api.kubeconfig(&json!({"token": world.admin_token}));
     let kubectl = |arguments: &str| {

@@ -1,13 +1,10 @@
 //! `status`, `sync`, `rotate` and `--dry-run`.
 
-use std::process::Command;
-
 use chrono::{TimeDelta, Utc};
 use harness::http::Request;
 use harness::joinkeeper::Status;
 use harness::karpenter::{Claim, Karpenter};
-use harness::process::{Outcome, output};
-use harness::{tools, until};
+use harness::until;
 use serde_json::json;
 
 use crate::world;
@@ -78,7 +75,7 @@ fn status_with_too_few_rights_shows_what_it_can() {
         }
     });
     world
-        .cli(&["status"])
+        .cli(&["status", "-o", "wide"])
         .exits(3)
         .says("Could not check")
         .says(&format!("token {} (not checked)", &aks[..6]));
@@ -194,7 +191,7 @@ fn sync_does_not_wait_for_what_cannot_be_done_now() {
     world.start_karpenter(Karpenter::wired());
     world.claim(Claim::new("launching"));
     let outcome = world
-        .cli(&["sync", "--timeout", "1h"])
+        .cli(&["sync", "--source", "own", "--timeout", "1h"])
         .exits(0)
         .says("KarpenterStale");
     assert!(!outcome.stdout.contains("Karpenter has it") && world.held() == aks);
@@ -214,7 +211,8 @@ fn sync_waits_out_a_budget_that_refuses_because_the_pod_is_starting() {
             .any(|pod| pod["status"]["phase"] == "Running")
     });
     world.budget(1);
-    let sync = world.start(&mut world.command(&["sync"]));
+    // With no operator, `auto` would keep AKS's token, and the pod might need no restart.
+    let sync = world.start(&mut world.command(&["sync", "--source", "own"]));
     until("it is refused", || {
         sync.log()
             .contains("waiting for the eviction to be allowed")
@@ -257,46 +255,4 @@ fn a_dry_run_says_what_it_would_do_and_writes_nothing() {
         (200, 1)
     );
     assert_eq!(world.proxy.count(Request::is_write), 0);
-}
-
-#[test]
-fn the_yq_command_changes_just_the_token_s_entry() {
-    let world = world();
-    world.start_karpenter(Karpenter::literal(&harness::aks::random_token()));
-    let command = world.status().command("NotWired");
-    let own_values = "# mine\ncontroller:\n  env:\n    - {name: A, value: a}\n    - name: KUBELET_BOOTSTRAP_TOKEN\n      value: x\n    - {name: B, value: b}\n";
-    let karpenter_s = harness::outside_data("karpenter/values-template.yaml")
-        .map(|path| std::fs::read_to_string(path).unwrap());
-
-    for values in karpenter_s.as_deref().into_iter().chain([own_values]) {
-        let file = world.folder.join("karpenter-values.yaml");
-        let parsed = || {
-            serde_json::from_str::<serde_json::Value>(&output(
-                tools::command("yq").arg("-ojson").arg(&file),
-            ))
-            .unwrap()
-        };
-        std::fs::write(&file, values).unwrap();
-        let mut expected = parsed();
-        let entry = expected["controller"]["env"]
-            .as_array_mut()
-            .unwrap()
-            .iter_mut()
-            .find(|entry| entry["name"] == "KUBELET_BOOTSTRAP_TOKEN");
-        *entry.unwrap() = Karpenter::wired().pod()["containers"][0]["env"][0].take();
-
-        Outcome::of(
-            Command::new("/bin/sh")
-                .args(["-c", &command])
-                .env("PATH", tools::folder())
-                .current_dir(&world.folder),
-            "",
-        )
-        .exits(0);
-        assert_eq!(parsed(), expected);
-        assert_eq!(
-            std::fs::read_to_string(&file).unwrap().matches('#').count(),
-            values.matches('#').count()
-        );
-    }
 }

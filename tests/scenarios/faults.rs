@@ -96,9 +96,7 @@ fn arm(
     let (flag, mut number) = (struck.clone(), 0..);
     world.proxy.inject(move |request| {
         let strikes = match write {
-            Write::Object(wanted) => {
-                request.is_write() && !request.is_event() && number.next() == Some(wanted)
-            }
+            Write::Object(wanted) => request.is_step() && number.next() == Some(wanted),
             Write::Event(wanted) => request.is_event() && number.next() == Some(wanted),
             Write::EveryEvent => request.is_event(),
         };

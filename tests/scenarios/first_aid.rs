@@ -193,7 +193,7 @@ fn follow_next(cluster: &Cluster) {
 }
 
 #[test]
-fn next_alone_ends_the_outage_and_status_then_asks_for_the_lasting_change_until_it_is_made() {
+fn next_alone_ends_the_outage_and_lets_helm_make_the_lasting_change() {
     for (helm, after_set_env) in [(tools::helm_3(), false), (helm_4(), true)] {
         let world = world();
         let (stock, _) = Stock::with_dead_token(&world, helm);
@@ -205,10 +205,7 @@ fn next_alone_ends_the_outage_and_status_then_asks_for_the_lasting_change_until_
         assert!(world.joins(&world.held()));
 
         let _operator = world.run(&[]);
-        until("the operator is seen", || {
-            next(&world).starts_with("change Karpenter's values")
-        });
-        next_second();
+        until("the operator is seen", || next(&world) == "Nothing to do.");
         stock.assert_wired_for_good();
         assert_eq!(next(&world), "Nothing to do.");
     }
@@ -227,7 +224,7 @@ fn with_no_operator_and_a_token_that_works_the_next_step_is_never_one_that_makes
     shell(&world, "joinkeeper status")
         .exits(0)
         .says("New nodes can join");
-    world.status().is(0, &["NoOperator", "NotWired"]);
+    world.status().is(0, &["NoOperator"]);
 }
 
 #[test]

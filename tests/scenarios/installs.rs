@@ -187,7 +187,7 @@ fn run_reports_a_dead_token_in_another_secret_and_leaves_that_karpenter_alone() 
 }
 
 #[test]
-fn the_way_to_wire_a_release_has_its_name_namespace_and_version_unless_flux_owns_it() {
+fn the_way_to_wire_karpenter_names_the_release_or_what_owns_it() {
     let world = world();
     let mut karpenter = Karpenter::literal(&world.add_token());
     let metadata = &mut karpenter.0["metadata"];
@@ -196,29 +196,19 @@ fn the_way_to_wire_a_release_has_its_name_namespace_and_version_unless_flux_owns
     world.start_karpenter(karpenter);
     let operator = world.run(&["--source", "aks"]);
     operator.await_findings(&["NotWired"]);
-    let fix = world.status().is(0, &["NotWired"]).text("NotWired");
-    let lines = fix.lines().map(str::trim);
-    let lines: Vec<_> = lines
-        .skip_while(|line| !line.starts_with("helm "))
-        .collect();
-    assert_eq!(
-        lines[0],
-        "helm get values 'platform' -n 'kube-system' -o yaml > karpenter-before-wiring.yaml &&"
-    );
-    assert!(lines[1].starts_with("yq ") && lines[3].starts_with("helm upgrade 'platform' oci://"));
-    assert!(
-        lines[3]
-            .ends_with("--version '1.14.0' -n 'kube-system' -f karpenter-after-wiring.yaml --wait")
-    );
+    world
+        .status()
+        .is(0, &["NotWired"])
+        .says("NotWired", "patch deployment 'karpenter'")
+        .says("NotWired", "the values of the Helm release platform");
 
     let flux = json!({"helm.toolkit.fluxcd.io/name": "karpenter", "helm.toolkit.fluxcd.io/namespace": "flux-system"});
     world.api.patch(
         "/apis/apps/v1/namespaces/kube-system/deployments/karpenter",
         &json!({"metadata": {"labels": flux}}),
     );
-    let status = world.status().is(0, &["NotWired"]).says(
+    world.status().is(0, &["NotWired"]).says(
         "NotWired",
         "the values of Flux's HelmRelease flux-system/karpenter",
     );
-    assert!(!status.text("NotWired").contains("helm upgrade"));
 }

@@ -19,13 +19,16 @@ fn too_many_objects_or_too_large_a_reply_is_a_finding_and_no_write() {
     };
     let mut token = token_secret(&random_token(), &json!({}));
     token["stringData"].take();
+    let claim = json!({"metadata": {"name": "odd", "uid": "1", "creationTimestamp": "never"}});
+    let undecodable = json!({"metadata": {"resourceVersion": "1"}, "items": [claim]});
     for (resource, page, words) in [
         ("secrets", Some(page(token, 250)), "limit of 1000"),
         ("pods", Some(page(json!({}), 101)), "limit of 100"),
+        ("secrets", Some(page(json!({}), 0)), "limit of 1000"),
         (
             "nodeclaims",
-            Some(page(json!({"metadata": {}}), 0)),
-            "limit of 20000",
+            Some(undecodable.to_string()),
+            "1 did not decode",
         ),
         ("secrets", None, "limit of 16 MiB"),
     ] {

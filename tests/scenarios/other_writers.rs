@@ -48,7 +48,7 @@ fn an_immutable_secret_or_another_controller_s_is_left_alone() {
 }
 
 #[test]
-fn pause_stops_every_write() {
+fn pause_stops_every_write_but_the_report() {
     let world = world();
     let (operator, old) = world.protected(&[]);
     operator.await_findings(&[]);
@@ -60,7 +60,9 @@ fn pause_stops_every_write() {
     });
     world.annotate("joinkeeper/paused", Some("true"));
     operator.await_findings(&["Paused"]);
-    let writes = world.proxy.count(Request::is_write);
+    // The report is how a pause is told, so it alone goes on.
+    let is_forbidden = |request: &Request| request.is_write() && !request.is_report();
+    let writes = world.proxy.count(is_forbidden);
     world.delete_token(&old);
     operator.await_findings(&["NoUsableToken", "Paused", "TokenRejected"]);
     world.cli(&["rotate"]).exits(1).says("Paused");
@@ -71,7 +73,7 @@ fn pause_stops_every_write() {
             .ends_with("joinkeeper/paused-")
     );
     world.await_passes();
-    assert_eq!(world.proxy.count(Request::is_write), writes);
+    assert_eq!(world.proxy.count(is_forbidden), writes);
 
     world.annotate("joinkeeper/paused", None);
     world.settled_after(&old);

@@ -52,13 +52,15 @@ fn a_dropped_watch_of_nodes_resumes_without_a_new_list() {
             .len()
     };
     until("the Nodes are watched, and the baseline is stored", || {
-        watches() > 0 && world.note("baseline").is_object()
+        watches() >= 2 && world.note("baseline").is_object()
     });
     let (listed, opened) = (lists(), watches());
     assert!(listed > 0, "the first list is counted");
 
     world.proxy.drop_connections();
-    until("another watch is opened", || watches() > opened);
+    until("each half has opened another watch", || {
+        watches() >= opened + 2
+    });
     world.add_pool_node("system", NEW_IMAGE);
     operator.await_metric("cluster_events_total{kind=\"node_image_upgrade\"}", 1);
     assert_eq!(lists(), listed);
@@ -78,9 +80,10 @@ fn a_watch_of_nodes_that_meets_a_dead_connection_is_opened_again_without_a_new_l
     });
     let _operator = world.run(&["--recheck-interval", "1h"]);
     until("another watch is opened", || {
-        world.proxy.count(is_watch) > 1
+        world.proxy.count(is_watch) > 2
     });
-    assert_eq!(world.proxy.count(|request| request.is_list_of("nodes")), 1);
+    // The keeper and the diagnosis each have a list and a watch of their own.
+    assert_eq!(world.proxy.count(|request| request.is_list_of("nodes")), 2);
 }
 
 #[test]
@@ -99,7 +102,9 @@ fn a_half_open_watch_of_nodes_is_replaced() {
             .count(|request| request.is_watch() && request.path.contains("/nodes"))
     };
     let before = watches();
-    until("another watch is opened", || watches() > before);
+    until("each half has opened another watch", || {
+        watches() >= before + 2
+    });
     world.proxy.heal();
     operator.await_metric("cluster_events_total{kind=\"node_image_upgrade\"}", 1);
 }
@@ -287,12 +292,13 @@ fn a_clock_that_is_minutes_off_changes_nothing() {
 }
 
 #[test]
-fn a_list_that_hangs_or_events_that_fail_hold_nothing_up() {
+fn a_list_that_hangs_or_events_and_reports_that_fail_hold_nothing_up() {
     let world = world();
-    let mut first_list = 0..1;
+    // The keeper's, and the diagnosis's.
+    let mut first_lists = 0..2;
     world.proxy.inject(move |request| match request {
-        _ if request.is_event() => Fault::Fail(500),
-        _ if request.is_list_of("nodeclaims") && first_list.next().is_some() => Fault::Hang,
+        _ if request.is_write() && !request.is_step() => Fault::Fail(500),
+        _ if request.is_list_of("nodeclaims") && first_lists.next().is_some() => Fault::Hang,
         _ => Fault::None,
     });
     world.overwrite(&world.add_token());
@@ -300,13 +306,10 @@ fn a_list_that_hangs_or_events_that_fail_hold_nothing_up() {
     let operator = world.run(&["--recheck-interval", "1s"]);
     // The restart is a planned one, so it needs the claims.
     assert!(world.settled().starts_with("zz"));
-    assert_eq!(
-        operator
-            .log()
-            .matches("Events are not being stored")
-            .count(),
-        1
-    );
+    let said = |warning| operator.log().matches(warning).count();
+    assert_eq!(said("the keeper's report is not being stored"), 1);
+    // Each half says so once, and the diagnosis has an Event only if its list was late for long enough.
+    assert!((1..=2).contains(&said("Events are not being stored")));
 }
 
 #[test]

@@ -87,7 +87,7 @@ fn the_best_of_the_cluster_s_tokens_is_followed_among_bad_ones() {
         (&plain, None)
     );
     let listed = world
-        .cli(&["status"])
+        .cli(&["status", "-o", "wide"])
         .exits(0)
         .says("not usable: it has expired")
         .says("its usage-bootstrap-authentication is not");

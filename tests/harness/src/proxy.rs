@@ -64,12 +64,18 @@ impl Request {
         self.method != "GET" && !self.path.contains("reviews") && !self.is_dry_run()
     }
 
+    /// A write of the keeper's plan. Events and reports follow beside its loop, at their own pace.
+    pub fn is_step(&self) -> bool {
+        self.is_write() && !self.is_event() && !self.is_report()
+    }
+
     pub fn is_dry_run(&self) -> bool {
         self.path.contains("dryRun") || self.body.contains(r#""dryRun""#)
     }
 
+    /// The write of an Event.
     pub fn is_event(&self) -> bool {
-        self.path.contains("/events")
+        self.method != "GET" && self.path.contains("/events")
     }
 
     /// About the `ConfigMap` in which a half of `run` keeps its findings.

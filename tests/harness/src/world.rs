@@ -343,10 +343,9 @@ impl World {
             .len()
     }
 
-    /// Attempts included. Events and reports are left out, since they follow at their own pace.
+    /// Attempts included.
     pub fn writes(&self) -> usize {
-        self.proxy
-            .count(|request| request.is_write() && !request.is_event() && !request.is_report())
+        self.proxy.count(Request::is_step)
     }
 
     /// Wakes the operator three times, and says whether it wrote nothing. Each look ends the pass before it.
