@@ -131,14 +131,14 @@ fn an_outage_of_the_api_server_changes_nothing_and_floods_nothing() {
         (200, None)
     );
 
-    // With a pause that doubles, six lists of Nodes take as long as a dozen reads of the Secret.
+    // The pause doubles. Each half tries by itself, and is allowed 80 requests and 8 log lines.
     let tries = |wanted: &str| world.proxy.count(|request| request.path.contains(wanted));
     let (began, before) = (std::time::Instant::now(), (tries("/nodes?"), tries("")));
-    until("the watch has been tried four more times", || {
-        tries("/nodes?") >= before.0 + 4
+    until("each watch of Nodes has been tried four more times", || {
+        tries("/nodes?") >= before.0 + 2 * 4
     });
     assert!(
-        began.elapsed().as_secs() >= 2 && tries("") - before.1 < 80,
+        began.elapsed().as_secs() >= 2 && tries("") - before.1 < 2 * 80,
         "{} requests",
         tries("") - before.1
     );
@@ -148,7 +148,11 @@ fn an_outage_of_the_api_server_changes_nothing_and_floods_nothing() {
         (world.writes(), world.published()),
         (writes, Some(token.clone()))
     );
-    assert!(operator.lines().len() <= lines + 8, "{}", operator.log());
+    assert!(
+        operator.lines().len() <= lines + 2 * 8,
+        "{}",
+        operator.log()
+    );
 
     world.delete_token(&token);
     assert!(world.joins(&world.settled_after(&token)));

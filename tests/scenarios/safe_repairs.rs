@@ -165,7 +165,7 @@ fn a_token_that_may_be_permanent_is_not_said_to_be_aks_s() {
     let status = world
         .cli(&["status"])
         .exits(0)
-        .says("If it is AKS's, an upgrade may end it");
+        .says("If it is AKS's, it works until AKS replaces it");
     let from_finding = status
         .stdout
         .lines()
