@@ -67,7 +67,7 @@ fn a_rolling_upgrade_of_three_nodes_is_one_event_and_one_rotation() {
     until("there is one Event", || {
         world.events("NodeImageUpgrade") == [message.clone()]
     });
-    world.cli(&["status"]).exits(0).says(&message);
+    world.cli(&["status", "-o", "wide"]).exits(0).says(&message);
     assert!(world.held() == old && world.joins(&old));
 
     drop(operator);
@@ -125,9 +125,9 @@ fn a_start_is_seen_even_if_the_old_nodes_linger() {
 
 #[test]
 fn scaling_a_new_pool_karpenter_s_nodes_and_a_restart_are_no_events() {
-    let world = world();
+    let (world, keeper) = (world(), ["--only", "keeper"]);
     let nodes = pool(&world, 2);
-    let (operator, token) = world.protected(&[]);
+    let (operator, token) = world.protected(&keeper);
     await_known(&world, &nodes[1]);
     let labels = json!({"karpenter.sh/nodepool": "default", "kubernetes.azure.com/agentpool": "system", "kubernetes.azure.com/node-image-version": NEW_IMAGE});
     world.api.create(
@@ -141,24 +141,21 @@ fn scaling_a_new_pool_karpenter_s_nodes_and_a_restart_are_no_events() {
     assert_eq!(counted(&world, &operator), (0, 0));
 
     drop(operator);
-    let operator = world.run(&[]);
+    let operator = world.run(&keeper);
     operator.await_findings(&[]);
     await_known(&world, &world.add_pool_node("gpu", NEW_IMAGE));
     assert_eq!(
         (counted(&world, &operator), world.settled(), world.mints()),
         ((0, 0), token, 1)
     );
-    let node_reads = world
-        .proxy
-        .log()
-        .into_iter()
-        .filter(|exchange| exchange.request.path.contains("/nodes?"));
-    assert!(
-        node_reads
-            .map(|exchange| exchange.request.headers["accept"].contains("PartialObjectMetadata"))
-            .min()
-            .unwrap()
-    );
+    // The keeper reads the Nodes of AKS's pools, and never the thousands that Karpenter may make.
+    let reads = |part: &str| {
+        world
+            .proxy
+            .count(|request| request.path.contains(part) && request.path.contains("/nodes?"))
+    };
+    assert!(reads("") > 0);
+    assert_eq!(reads("agentpool"), reads(""));
 }
 
 #[test]

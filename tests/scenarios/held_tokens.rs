@@ -62,7 +62,9 @@ fn two_rotations_that_a_pod_sits_out_are_no_drift_and_leave_only_the_tokens_that
         (&json!("yes"), &json!([held[..6]]), &json!(false))
     );
     assert_eq!(pod["restartDue"], harness::aks::stamp(due));
-    world.cli(&["status"]).says(&due.date_naive().to_string());
+    world
+        .cli(&["status", "-o", "wide"])
+        .says(&due.date_naive().to_string());
 
     // It is known to hold that token and no other, so not even a cordon protects it once that is dead.
     world.cordon(harness::kubelet::STAND_IN, true);
