@@ -31,6 +31,8 @@ fn the_standby_goes_first_and_the_leader_once_its_replacement_is_ready() {
     pods.sort();
     world.elect(&pods[0]);
     let (operator, old) = (world.run(&[]), world.settled());
+    // A rotation that came before its first look would not be counted.
+    operator.await_findings(&[]);
     world.kubelet().set(|kubelet| kubelet.unready = true);
     world.begin_rotation();
     until("the replacement runs", || {
