@@ -10,7 +10,8 @@
 //! | [`steps`] | The findings, a file for each step |
 //! | [`verdict`] | Yes, no or unknown |
 //!
-//! [`why`] is the same, seen from one object.
+//! [`why`] is the same, seen from one object. `k8s/convert` turns Kubernetes' objects into the input, and
+//! `cli/examine.rs` and `operator/diagnoser.rs` run the whole.
 
 pub mod attempts;
 mod compare;

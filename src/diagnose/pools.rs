@@ -105,7 +105,7 @@ impl<'a> JudgedPool<'a> {
     }
 
     /// The fault is there now, and not only the last that is known of the pool.
-    pub fn has_just_failed(&self, input: &Input) -> bool {
+    pub fn is_broken_now(&self, input: &Input) -> bool {
         let is_recent = |time| within(input.settings.join_timeout, time, input.now);
         match self.state {
             State::Blocked(Block::NoSize(event)) => is_recent(event.last),
@@ -120,14 +120,12 @@ impl<'a> JudgedPool<'a> {
 
     /// Something asks it for a node, whether or not a pod is seen to wait.
     pub fn is_asked_for_a_node(&self) -> bool {
-        let usable = self
-            .live
-            .iter()
-            .copied()
-            .filter(|it| it.has_succeeded())
-            .count();
-        self.live.iter().copied().any(|it| !it.is_registered())
-            || self.pool.and_then(|it| it.replicas) > Some(usable)
+        self.live.iter().any(|it| !it.is_registered())
+            || self.pool.and_then(|it| it.replicas) > Some(self.usable_claims())
+    }
+
+    pub fn usable_claims(&self) -> usize {
+        self.live.iter().filter(|it| it.has_succeeded()).count()
     }
 
     fn judge(&self, input: &Input<'a>) -> State<'a> {

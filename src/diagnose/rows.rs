@@ -37,12 +37,7 @@ impl PoolRow {
         let obstacle = obstacle(diagnosis, pool);
         let has_bad_nodes =
             pool.live.iter().any(|it| it.has_failed()) || !pool.dead_nodes(diagnosis).is_empty();
-        let registered = pool
-            .live
-            .iter()
-            .copied()
-            .filter(|it| it.is_registered())
-            .count();
+        let registered = pool.live.iter().filter(|it| it.is_registered()).count();
         let nodes = registered.max(pool.nodes.len());
         Self {
             name: pool.name.to_owned(),

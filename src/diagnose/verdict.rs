@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::input::Presence;
 use super::known_faults::NEWEST_KNOWN;
-use super::pools::State;
+use super::pools::{JudgedPool, State};
 use super::workloads::{Cause, Diagnosis};
 use crate::model::time::{DAY, Time, within};
 use crate::model::{Effect, Finding, Health, Holds, Version};
@@ -19,6 +19,18 @@ pub enum Answer {
     No,
     #[default]
     Unknown,
+}
+
+/// Whether the pool's fault keeps a node from someone. That makes its finding an error, and the answer no.
+pub fn stops_joins(diagnosis: &Diagnosis, pool: &JudgedPool) -> bool {
+    let is_waited_for = !diagnosis.waiting_for(Cause::Broken(pool.name)).is_empty();
+    let is_needed = is_waited_for || pool.is_asked_for_a_node();
+    let mut in_use = diagnosis
+        .judged
+        .iter()
+        .filter(|it| it.state != State::Parked);
+    let all_are_broken = diagnosis.pools.is_whole() && in_use.all(|it| it.is_broken_now(diagnosis));
+    pool.is_broken() && (is_needed || all_are_broken)
 }
 
 /// The answer, and the sentence that gives it. `findings` are the keeper's too.

@@ -107,15 +107,6 @@ impl<'a> Diagnosis<'a> {
         self.waiting.iter().filter(|it| it.cause == cause).collect()
     }
 
-    /// Whether the pool's fault keeps a node from someone, which is what makes it an error.
-    pub fn stops_joins(&self, pool: &JudgedPool) -> bool {
-        let is_needed =
-            pool.is_asked_for_a_node() || !self.waiting_for(Cause::Broken(pool.name)).is_empty();
-        let mut in_use = self.judged.iter().filter(|it| it.state != State::Parked);
-        let all_have_failed = self.pools.is_whole() && in_use.all(|it| it.has_just_failed(self));
-        pool.is_broken() && (is_needed || all_have_failed)
-    }
-
     fn follow_pods(&self) -> Vec<Waiting<'a>> {
         let objects = self.input.objects;
         let events = objects

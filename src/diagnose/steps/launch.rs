@@ -9,12 +9,7 @@ use crate::model::text::{count, prefixed};
 use crate::model::{MIXED_BACKEND_POOL, Problem};
 
 pub fn failed(diagnosis: &Diagnosis, pool: &JudgedPool, failed: &[&Attempt]) -> Option<Problem> {
-    let usable = pool
-        .live
-        .iter()
-        .copied()
-        .filter(|it| it.has_succeeded())
-        .count();
+    let usable = pool.usable_claims();
     let size = pool
         .pool
         .and_then(|it| it.replicas)

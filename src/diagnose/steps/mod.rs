@@ -14,6 +14,7 @@ use itertools::{Itertools, chain};
 
 use super::compare::{changes, differences};
 use super::pools::{JudgedPool, State};
+use super::verdict::stops_joins;
 use super::workloads::{Cause, Diagnosis};
 use crate::model::text::{a_few, count, prefixed};
 use crate::model::{Finding, LogLine, Problem, Reason, Step, in_order};
@@ -104,7 +105,7 @@ fn of_pool<'a>(diagnosis: &Diagnosis, pool: &JudgedPool<'a>) -> Vec<(&'a str, Fi
     let waiting =
         |lead: &str, cause| prefixed(lead, who_waits(diagnosis, &diagnosis.waiting_for(cause)));
     let fault = fault_of(diagnosis, pool).map(|Finding { reason, mut problem }| {
-        if !diagnosis.stops_joins(pool) {
+        if !stops_joins(diagnosis, pool) {
             return degraded(problem);
         }
         problem.message += &evidence(diagnosis, pool);

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::karpenter::has_left_no_trace;
 use super::words::{LONGEST_QUOTE, delete, log_or, who_waits, why_pod};
-use crate::diagnose::attempts::Outcome;
+use crate::diagnose::attempts::Attempt;
 use crate::diagnose::hints::or_ask_support;
 use crate::diagnose::workloads::{Cause, Diagnosis, Waiting};
 use crate::model::Problem;
@@ -14,24 +14,10 @@ const MOST_SHOWN: usize = 3;
 
 /// Each reason once, with the workloads that it is true of.
 pub fn unschedulable(diagnosis: &Diagnosis) -> Option<Problem> {
-    let is_doomed = |it: &Waiting| matches!(it.cause, Cause::BadClaim(name) if diagnosis.claim(name).is_some_and(|it| it.outcome == Outcome::Doomed));
-    let is_reported = |it: &Waiting| {
-        is_doomed(it) || (it.cause == Cause::Ignored && has_left_no_trace(diagnosis))
-    };
-    let is_its_own = |it: &&Waiting| {
-        matches!(
-            it.cause,
-            Cause::BadClaim(_)
-                | Cause::Refused
-                | Cause::Skipped
-                | Cause::NotPlaced
-                | Cause::Ignored
-        ) && !is_reported(it)
-    };
     let alike = diagnosis
         .waiting
         .iter()
-        .filter(is_its_own)
+        .filter(|it| has_no_other_finding(diagnosis, it.cause))
         .into_group_map_by(|it| {
             let words = it
                 .said
@@ -73,36 +59,71 @@ pub fn unschedulable(diagnosis: &Diagnosis) -> Option<Problem> {
     Some(problem)
 }
 
+fn has_no_other_finding(diagnosis: &Diagnosis, cause: Cause) -> bool {
+    match cause {
+        Cause::Refused | Cause::Skipped | Cause::NotPlaced => true,
+        Cause::BadClaim(name) => diagnosis.claim(name).is_some_and(Attempt::has_failed),
+        Cause::Ignored => !has_left_no_trace(diagnosis),
+        _ => false,
+    }
+}
+
 /// `None` where the cause is a pool's, or Karpenter's.
 pub fn of_waiting(diagnosis: &Diagnosis, waiting: &Waiting) -> Option<Problem> {
     let why = why_pod(diagnosis, waiting.pods.first()?);
     let quote = waiting.said.map(|event| event.message.quote(LONGEST_QUOTE));
+    let its_event = prefixed("\n> Its Event: ", quote);
     let (message, remedy, command) = match waiting.cause {
         Cause::Refused => (
-            quote.map_or("Every NodePool is ruled out for it.".to_owned(), |quote| format!("Karpenter can make no node for it.\n> Its Event: {quote}")),
-            "Change what is named there, in the pod or in a NodePool. This shows what rules out each NodePool:".to_owned(),
+            match waiting.said {
+                Some(_) => format!("Karpenter can make no node for it.{its_event}"),
+                None => "Every NodePool is ruled out for it.".to_owned(),
+            },
+            "Change what is named there, in the pod or in a NodePool. \
+             This shows what rules out each NodePool:"
+                .to_owned(),
             why,
         ),
         Cause::BadClaim(name) => (
-            format!("It is nominated for NodeClaim {name}, which will give it no node, and Karpenter makes no other for it."),
+            format!(
+                "It is nominated for NodeClaim {name}, which will give it no node, \
+                 and Karpenter makes no other for it."
+            ),
             "Delete that claim. That deletes its VM, and Karpenter makes another:".to_owned(),
             delete(diagnosis, "nodeclaim", [name.to_owned()].iter()),
         ),
         Cause::Skipped => (
-            "Karpenter skips it, because it prefers a node with no label karpenter.sh/nodepool.".to_owned(),
-            "Take that out of its first node affinity term and its heaviest preference, or make room on AKS's own nodes.".to_owned(),
+            "Karpenter skips it, because it prefers a node with no label karpenter.sh/nodepool."
+                .to_owned(),
+            "Take that out of its first node affinity term and its heaviest preference, \
+             or make room on AKS's own nodes."
+                .to_owned(),
             why,
         ),
         Cause::NotPlaced => (
-            format!("The node that Karpenter meant for it is ready, and the scheduler does not place it there.{}", prefixed("\n> Its Event: ", quote)),
-            "Karpenter and the scheduler disagree about what fits, as over a pod feature that Karpenter does not know.".to_owned(),
+            format!(
+                "The node that Karpenter meant for it is ready, \
+                 and the scheduler does not place it there.{its_event}"
+            ),
+            "Karpenter and the scheduler disagree about what fits, \
+             as over a pod feature that Karpenter does not know."
+                .to_owned(),
             why,
         ),
-        Cause::Ignored => (
-            format!("Karpenter has said nothing of it.{}", prefixed("\n> Karpenter's log: ", diagnosis.logged(&[]).map(|line| line.text.quote(LONGEST_QUOTE)))),
-            format!("Check that Karpenter is at work, and that the pod uses no scheduling feature that it lacks.{}", or_ask_support(diagnosis)),
-            log_or(diagnosis, "describe nodepools"),
-        ),
+        Cause::Ignored => {
+            let logged = diagnosis.logged(&[]);
+            let quote = logged.map(|line| line.text.quote(LONGEST_QUOTE));
+            let log = prefixed("\n> Karpenter's log: ", quote);
+            let support = or_ask_support(diagnosis);
+            (
+                format!("Karpenter has said nothing of it.{log}"),
+                format!(
+                    "Check that Karpenter is at work, \
+                     and that the pod uses no scheduling feature that it lacks.{support}"
+                ),
+                log_or(diagnosis, "describe nodepools"),
+            )
+        }
         _ => return None,
     };
     Some(Problem::new(message, remedy).with_command(command))
