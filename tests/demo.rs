@@ -1,9 +1,11 @@
-//! `cargo demo`: the fault and its repair, on a real control plane, with the real binary.
+//! `cargo demo`: the fault, its repair, and why a pod waits, on a real control plane, with the real binary.
 
 use harness::aks::next_second;
-use harness::karpenter::Karpenter;
+use harness::karpenter::{CLASSES, Claim, Karpenter};
+use harness::pools::{ready, waiting_pod};
 use harness::until;
 use harness::world::World;
+use serde_json::json;
 
 fn step(title: &str) {
     println!("\n== {title}");
@@ -79,4 +81,27 @@ fn main() {
             .says("New nodes can join")
             .stdout,
     );
+
+    step("Another day, the token works and a pod is Pending: joinkeeper why deploy/ledger -n karpenter");
+    cut_off_a_subnet(&world);
+    let why = world.cli(&["why", "deploy/ledger", "-n", "karpenter"]);
+    show(&why.exits(1).says("vnetSubnetID").stdout);
+}
+
+/// Leaves what Karpenter would, if the VMs of one pool could not reach the API server.
+fn cut_off_a_subnet(world: &World) {
+    world.claim(Claim::new("default-h4d2s").registered_ago(4));
+    let subnet = "/subscriptions/0/resourceGroups/net/providers/Microsoft.Network/virtualNetworks/main/subnets/locked-down";
+    let class = json!({
+        "apiVersion": "karpenter.azure.com/v1beta1", "kind": "AKSNodeClass",
+        "metadata": {"name": "secure"}, "spec": {"vnetSubnetID": subnet}, "status": ready(),
+    });
+    world.api.create(CLASSES, &class);
+    let template = json!({"metadata": {"labels": {"team": "payments"}}, "spec": {"nodeClassRef": {"name": "secure"}}});
+    world.pool("payments", &json!({"spec": {"template": template}}));
+    world.claim(Claim::new("payments-x7k2p").pool("payments").launched(9));
+    let mut pod = waiting_pod("ledger", 0, 9);
+    pod["spec"]["nodeSelector"] = json!({"team": "payments"});
+    let nomination = "Pod should schedule on: nodeclaim/payments-x7k2p";
+    world.karpenter_event(&world.add_pod(&pod), "Nominated", nomination, 9);
 }

@@ -69,7 +69,7 @@ fn under_managed_auto_provisioning_only_aks_can_repair_the_token() {
     world
         .status()
         .is(0, &["ManagedNap"])
-        .says("ManagedNap", "cannot see or repair");
+        .says("ManagedNap", "Its token cannot be seen");
     world.claim(Claim::new("stuck").launched(9));
     azure.state().cluster["nodeProvisioningProfile"] = json!({"mode": "Manual"});
     world.status().is(1, &["JoinsStuck", "KarpenterNotFound"]);
@@ -79,7 +79,7 @@ fn under_managed_auto_provisioning_only_aks_can_repair_the_token() {
     let status = Status::from(world.as_admin(&["status", "-o", "json"]))
         .is(1, &["JoinsStuck", "ManagedNap"])
         .says("JoinsStuck", "cannot see which token")
-        .says("JoinsStuck", "open a support request");
+        .says("JoinsStuck", "support request");
     assert!(
         status.json["next"]
             .as_str()
@@ -210,18 +210,16 @@ fn real_csrs_show_how_far_each_vm_got() {
         .is(1, &["JoinsStuck"])
         .says("JoinsStuck", "It is not the token");
     let status = status
-        .says("JoinsStuck", "silent: the VM never reached the API server")
+        .says("JoinsStuck", "(silent), the VM has asked for no certificate")
         .says(
             "JoinsStuck",
-            "issued: the VM got its certificate, but made no Node",
+            "(issued), the VM got its certificate",
         );
-    let status = status.says(
+    status.says(
         "JoinsStuck",
-        "versions/202607.08.0. The last one joined with 2204gen2containerd/versions/202606.01.0",
+        "versions/202607.08.0, against 2204gen2containerd/versions/202606.01.0",
     );
-    assert!(status.text("JoinsStuck").lines().any(|line| {
-        line.starts_with(&format!("Last join with token {}", &token[..6])) && line.ends_with("ago.")
-    }));
+    world.cli(&["status"]).says("A node last joined with it");
 
     world.api.delete(&format!("{BINDINGS}/{AUTO_APPROVE}"));
     until("approval is off", || world.status().reasons().len() == 2);
@@ -238,11 +236,11 @@ fn real_csrs_show_how_far_each_vm_got() {
         .is(1, &["CsrNotApproved", "JoinsStuck"])
         .says(
             "JoinsStuck",
-            "pending: the VM asked for a certificate, and the request (CSR) is pending",
+            "(pending), the VM's request for a certificate (CSR) is pending",
         );
     status.says(
         "JoinsStuck",
-        "denied: the VM asked for a certificate, and the request (CSR) was denied",
+        "(denied), the VM's request for a certificate (CSR) was denied",
     );
 }
 

@@ -23,17 +23,19 @@ mod no_harm;
 mod other_writers;
 mod outages;
 mod partial_sight;
-mod pending_pods;
 mod promises;
 mod real_node;
 mod restarts;
 mod safe_repairs;
 mod sources;
+mod stage;
 mod stored_data;
 mod token_life;
 mod true_verdict;
 mod upgrades;
+mod verdicts;
 mod watched;
+mod why;
 
 use harness::world::World;
 

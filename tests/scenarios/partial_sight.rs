@@ -1,27 +1,11 @@
-//! The diagnosis where it sees only a part: under auto-provisioning, without a token, and with fewer rights.
+//! The diagnosis where it sees only a part: without a token, and with fewer rights.
 
-use harness::karpenter::{Claim, Karpenter};
+use harness::karpenter::{Claim, Karpenter, condition};
 use harness::proxy::{Fault, status};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::pending_pods::{wait, without_its_class};
 use crate::watched::Watched;
 use crate::world;
-
-#[test]
-fn auto_provisioning_that_never_started_is_sent_to_support_and_not_told_to_install() {
-    let world = world();
-    world.add_token();
-    world.pool_and_class(&Value::Null, &Value::Null);
-    wait(&world, "web");
-    let screen = world
-        .as_admin(&["status"])
-        .exits(1)
-        .says("it has no status")
-        .says("support")
-        .stdout;
-    assert!(!screen.contains("Install Karpenter"), "{screen}");
-}
 
 #[test]
 fn a_provision_mode_without_a_token_gets_none_and_the_rest_is_judged() {
@@ -99,6 +83,7 @@ fn with_fewer_rights_the_rest_is_judged_and_the_verdict_is_never_yes() {
         .status()
         .is(3, &["Forbidden"])
         .says("Forbidden", "the token is not checked");
-    it.world.pool("default", &without_its_class());
+    let invalid = condition("Ready", "False", "NodePoolValidationFailed", "", 5);
+    it.world.pool("default", &json!({"status": {"conditions": [invalid]}}));
     it.world.status().is(1, &["Forbidden", "NodePoolBlocked"]);
 }

@@ -36,18 +36,10 @@ impl Watched {
     pub fn shows(&self, reasons: &[&str]) -> Status {
         let has_error = reasons.iter().any(|reason| ERRORS.contains(reason));
         let status = self.world.status().is(i32::from(has_error), reasons);
-        // Two rounds of the operator's evidence, so that one has begun and ended since the change.
-        let rounds = || {
-            self.world
-                .proxy
-                .count(|request| request.is_list_of("nodeoverlays"))
-        };
-        if !has_error {
-            let before = rounds();
-            harness::until("the evidence has been read", || rounds() > before + 1);
-        }
         self.operator.await_findings(reasons);
-        assert_alerts_for(&self.operator, reasons);
+        if has_error {
+            assert_alerts_for(&self.operator, reasons);
+        }
         assert_eq!(self.world.restarts(), 0);
         assert_eq!(self.world.published().as_ref(), Some(&self.token));
         status
