@@ -76,7 +76,7 @@ fn conflict(offered: &[&NodeRequirement], wanted: &[&NodeRequirement]) -> Option
             let wanted = wanted.iter().join(" and ");
             Some(match offered.iter().join(" and ").as_str() {
                 "" if can_have_it => format!("the pod selects {wanted}, which no node can have"),
-                "" => format!("it gives no such label, and the pod selects {wanted}"),
+                "" => format!("the pod selects {wanted}, and it gives no such label"),
                 offered => format!("it gives {offered}, and the pod selects {wanted}"),
             })
         })

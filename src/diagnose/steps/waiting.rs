@@ -7,8 +7,8 @@ use super::words::{LONGEST_QUOTE, delete, log_or, who_waits, why_pod};
 use crate::diagnose::attempts::Attempt;
 use crate::diagnose::hints::or_ask_support;
 use crate::diagnose::workloads::{Cause, Diagnosis, Waiting};
-use crate::model::Problem;
 use crate::model::text::{count, prefixed};
+use crate::model::{PendingPod, Problem};
 
 const MOST_SHOWN: usize = 3;
 
@@ -23,7 +23,7 @@ pub fn unschedulable(diagnosis: &Diagnosis) -> Option<Problem> {
                 .said
                 .filter(|_| it.cause == Cause::Refused)
                 .map(|event| event.message.clone());
-            (it.cause, words)
+            (it.cause, words, has_no_pool(diagnosis, it))
         });
     // What may be no fault of the pod's comes first.
     let groups = alike
@@ -68,19 +68,28 @@ fn has_no_other_finding(diagnosis: &Diagnosis, cause: Cause) -> bool {
     }
 }
 
+fn has_no_pool(diagnosis: &Diagnosis, waiting: &Waiting) -> bool {
+    let is_ruled_out = |pod: &&PendingPod| diagnosis.candidates(pod).is_empty();
+    diagnosis.pools.is_whole() && waiting.pods.first().is_some_and(is_ruled_out)
+}
+
 /// `None` where the cause is a pool's, or Karpenter's.
 pub fn of_waiting(diagnosis: &Diagnosis, waiting: &Waiting) -> Option<Problem> {
     let why = why_pod(diagnosis, waiting.pods.first()?);
     let quote = waiting.said.map(|event| event.message.quote(LONGEST_QUOTE));
     let its_event = prefixed("\n> Its Event: ", quote);
     let (message, remedy, command) = match waiting.cause {
-        Cause::Refused => (
-            match waiting.said {
-                Some(_) => format!("Karpenter can make no node for it.{its_event}"),
-                None => "Every NodePool is ruled out for it.".to_owned(),
-            },
-            "Change what is named there, in the pod or in a NodePool. \
+        // Karpenter checks limits first, so its Event may name one that has nothing to do with this pod.
+        Cause::Refused if has_no_pool(diagnosis, waiting) => (
+            format!("Every NodePool is ruled out for it.{its_event}"),
+            "Change the pod or a NodePool, or make room on AKS's own nodes. \
              This shows what rules out each NodePool:"
+                .to_owned(),
+            why,
+        ),
+        Cause::Refused => (
+            format!("Karpenter can make no node for it.{its_event}"),
+            "Change what is named there. This shows what the pod asks for, beside each NodePool:"
                 .to_owned(),
             why,
         ),
