@@ -8,7 +8,7 @@ use itertools::{Itertools, chain};
 use serde::Serialize;
 
 use super::attempts::Attempt;
-use super::pools::{JudgedPool, State};
+use super::pools::{Block, JudgedPool, State};
 use super::workloads::Diagnosis;
 use crate::model::Edit;
 use crate::model::text::{a_few, prefixed};
@@ -22,6 +22,10 @@ pub struct Comparison {
 
 /// The pool, with its latest bad claim, against the nearest pool that works. That may be itself, with a good claim.
 pub fn differences(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Comparison> {
+    // Every field of a class that does not exist would differ.
+    if pool.state == State::Blocked(Block::ClassMissing) {
+        return None;
+    }
     let failed = pool.failures.iter().copied().find(|it| it.exists);
     let ours = traits(diagnosis, pool, failed);
     let against = |other: &JudgedPool| {

@@ -31,10 +31,11 @@ pub struct PoolLine {
 impl PoolLine {
     pub fn new(diagnosis: &Diagnosis, pool: &JudgedPool, ruled_out: Option<String>) -> Self {
         let row = PoolRow::new(diagnosis, pool);
-        let is_full = pool.is_full() || !diagnosis.waiting_for(Cause::Full(pool.name)).is_empty();
+        let limit_holds_up = !diagnosis.waiting_for(Cause::Full(pool.name)).is_empty();
+        let is_full = pool.is_full() || limit_holds_up;
         let state = match (fault_of(diagnosis, pool), pool.under_way) {
             (Some(fault), _) => fault.problem.message,
-            (None, Some(claim)) if row.usable => format!(
+            (None, Some(claim)) if row.usable || (is_full && !limit_holds_up) => format!(
                 "NodeClaim {} is on its way, at the step {}",
                 claim.name, claim.step
             ),

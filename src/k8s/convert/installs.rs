@@ -120,17 +120,19 @@ pub fn edits(metadata: &ObjectMeta) -> Vec<Edit> {
     each(&metadata.managed_fields).filter_map(edit).collect()
 }
 
-/// The names of the innermost fields, as `managedFields` marks them.
+/// The paths of the innermost fields, as `managedFields` marks them.
 fn owned_fields(fields: &Value) -> Vec<String> {
     let named = fields.as_object().into_iter().flatten();
     let named =
         named.filter_map(|(key, inner)| Some((key.strip_prefix("f:")?, owned_fields(inner))));
     named
         .flat_map(|(name, inner)| {
-            if inner.is_empty() {
-                vec![clean(name)]
-            } else {
-                inner
+            let below = |path: &String| clean(&format!("{name}.{path}"));
+            match name {
+                _ if inner.is_empty() => vec![clean(name)],
+                // These lead to most fields, and so say nothing.
+                "template" | "spec" => inner,
+                _ => inner.iter().map(below).collect(),
             }
         })
         .collect()
