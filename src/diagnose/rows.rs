@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::input::Presence;
 use super::pools::{Block, JudgedPool, State};
+use super::steps::never_seen;
 use super::workloads::{Cause, Diagnosis, Waiting};
 use crate::model::time::Time;
 use crate::model::{Holds, Limit, Step};
@@ -64,6 +65,8 @@ impl PoolRow {
 fn obstacle(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<&'static str> {
     if diagnosis.karpenter() == Presence::Down {
         Some("Karpenter is not running")
+    } else if never_seen(diagnosis).is_some() {
+        Some("there is no sign of Karpenter")
     } else if let Some((_, fault)) = fault(pool) {
         Some(fault)
     } else if pool.is_full() || !diagnosis.waiting_for(Cause::Full(pool.name)).is_empty() {

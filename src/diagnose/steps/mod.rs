@@ -19,7 +19,7 @@ use super::workloads::{Cause, Diagnosis};
 use crate::model::text::{a_few, count, prefixed};
 use crate::model::{Finding, LogLine, Problem, Reason, Step, in_order};
 pub use access::unchecked;
-pub use karpenter::down;
+pub use karpenter::{down, never_seen};
 pub use node::dead_nodes;
 pub use nodepool::at_its_limit;
 pub use waiting::of_waiting;
