@@ -82,7 +82,9 @@ fn main() {
             .stdout,
     );
 
-    step("Another day, the token works and a pod is Pending: joinkeeper why deploy/ledger -n karpenter");
+    step(
+        "Another day, the token works and a pod is Pending: joinkeeper why deploy/ledger -n karpenter",
+    );
     cut_off_a_subnet(&world);
     let why = world.cli(&["why", "deploy/ledger", "-n", "karpenter"]);
     show(&why.exits(1).says("vnetSubnetID").stdout);

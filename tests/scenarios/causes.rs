@@ -17,10 +17,15 @@ fn the_operator_follows_a_class_and_a_pool_as_they_come_and_go() {
     let usable = r#"nodepool_usable{nodepool="default"}"#;
     it.operator.await_metric(usable, 1);
     let class = format!("{CLASSES}/default");
-    let set_finalizers = |to: Value| it.world.api.patch(&class, &json!({"metadata": {"finalizers": to}}));
+    let set_finalizers = |to: Value| {
+        it.world
+            .api
+            .patch(&class, &json!({"metadata": {"finalizers": to}}))
+    };
     set_finalizers(json!(["karpenter.azure.com/termination"]));
     it.world.api.delete(&class);
-    it.shows(&["NodePoolBlocked"]).says("NodePoolBlocked", "is being deleted");
+    it.shows(&["NodePoolBlocked"])
+        .says("NodePoolBlocked", "is being deleted");
     it.operator.await_metric(usable, 0);
 
     set_finalizers(Value::Null);
@@ -29,7 +34,8 @@ fn the_operator_follows_a_class_and_a_pool_as_they_come_and_go() {
     assert_eq!(it.operator.metric(usable), None);
 
     for number in 0..60 {
-        it.world.add_pod(&waiting_pod(&format!("job{number}"), 0, 3));
+        it.world
+            .add_pod(&waiting_pod(&format!("job{number}"), 0, 3));
     }
     it.shows(&["NodePoolBlocked"]);
     let screen = it.world.cli(&["status"]).says("and 52 more pods").stdout;
@@ -125,7 +131,7 @@ fn what_only_looks_like_a_fault_raises_nothing() {
     );
     it.world
         .pool_and_class(&json!({"conditions": [unhealthy]}), &json!({}));
-    it.world.status().is(1, &["JoinsStuck"]);
+    it.shows(&["NodePoolDegraded"]);
     it.world.claim(Claim::new("later").registered());
     azure.show(|cluster| {
         cluster["networkProfile"]["loadBalancerProfile"]["backendPoolType"] = "nodeIP".into()

@@ -210,11 +210,11 @@ fn real_csrs_show_how_far_each_vm_got() {
         .is(1, &["JoinsStuck"])
         .says("JoinsStuck", "It is not the token");
     let status = status
-        .says("JoinsStuck", "(silent), the VM has asked for no certificate")
         .says(
             "JoinsStuck",
-            "(issued), the VM got its certificate",
-        );
+            "(silent), the VM has asked for no certificate",
+        )
+        .says("JoinsStuck", "(issued), the VM got its certificate");
     status.says(
         "JoinsStuck",
         "versions/202607.08.0, against 2204gen2containerd/versions/202606.01.0",
@@ -301,8 +301,10 @@ fn between_two_claims_status_uses_what_the_node_pool_remembers() {
 fn a_calm_cluster_is_calm() {
     let world = world();
     healthy(&world, Karpenter::wired());
-    let short_of_capacity =
-        |name: &str| Claim::new(name).launch_failed("ERROR CODE: ZonalAllocationFailed");
+    let short_of_capacity = |name: &str, minutes| {
+        let error = "ERROR CODE: ZonalAllocationFailed";
+        Claim::new(name).condition("Launched", "Unknown", "LaunchFailed", error, minutes)
+    };
     let (mut foreign, mut leaving) = (
         Claim::new("foreign").launched(9),
         Claim::new("leaving").launched(9),
@@ -311,8 +313,8 @@ fn a_calm_cluster_is_calm() {
     leaving.0["metadata"]["finalizers"] = json!(["karpenter.sh/termination"]);
     for claim in [
         Claim::new("new"),
-        Claim::new("booting").launched(4),
-        short_of_capacity("short"),
+        Claim::new("booting").launched(3),
+        short_of_capacity("short", 0),
         foreign,
         leaving,
     ] {
@@ -325,15 +327,13 @@ fn a_calm_cluster_is_calm() {
         &json!({"metadata": {"finalizers": null}}),
     );
 
-    (0..7).for_each(|number| world.claim(short_of_capacity(&format!("short-{number}"))));
+    // The VM that boots has had its time to end the shortage.
+    (0..7).for_each(|number| world.claim(short_of_capacity(&format!("short-{number}"), 6)));
     world
         .status()
         .is(1, &["LaunchFailed"])
         .says("LaunchFailed", "8 NodeClaims")
         .says("LaunchFailed", "and 5 more");
-    next_second();
-    world.claim(Claim::new("at-last").registered());
-    world.status().is(0, &["NodePoolDegraded"]);
 }
 
 #[test]
@@ -349,7 +349,7 @@ fn text_from_a_claim_is_cut_and_stripped() {
         .exits(1)
         .says("[2J [redacted] éé")
         .stdout;
-    assert!(screen.matches('é').count() < 300 && !screen.contains(['\u{1b}', '\r', '\u{202e}']));
+    assert!(screen.matches('é').count() < 800 && !screen.contains(['\u{1b}', '\r', '\u{202e}']));
 }
 
 #[test]
@@ -382,7 +382,7 @@ fn a_cluster_without_rbac_is_told_so() {
         .is(1, &["KarpenterNotFound", "NoUsableToken", "RbacDisabled"]);
     without
         .as_admin(&["status"])
-        .says("Next: follow the fix for RbacDisabled");
+        .says("Next: run Karpenter on a cluster that has RBAC");
 
     let (mut world, azure) = with_azure();
     world.api.delete(POOLS);

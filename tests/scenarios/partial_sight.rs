@@ -84,6 +84,7 @@ fn with_fewer_rights_the_rest_is_judged_and_the_verdict_is_never_yes() {
         .is(3, &["Forbidden"])
         .says("Forbidden", "the token is not checked");
     let invalid = condition("Ready", "False", "NodePoolValidationFailed", "", 5);
-    it.world.pool("default", &json!({"status": {"conditions": [invalid]}}));
+    it.world
+        .pool("default", &json!({"status": {"conditions": [invalid]}}));
     it.world.status().is(1, &["Forbidden", "NodePoolBlocked"]);
 }

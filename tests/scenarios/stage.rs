@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
-use harness::aks::NODES;
+use harness::aks::{NODES, next_second};
 use harness::api::text;
 use harness::joinkeeper::{Operator, Status};
 use harness::karpenter::{CLAIM_EVENTS, CLAIMS, CLASSES, Karpenter, POOLS};
@@ -50,27 +50,45 @@ struct Wait {
 }
 
 pub fn yes(reasons: &'static [&'static str]) -> Expected {
-    Expected { verdict: "yes", reasons, waiting: None }
+    Expected {
+        verdict: "yes",
+        reasons,
+        waiting: None,
+    }
 }
 
 pub fn no(reasons: &'static [&'static str]) -> Expected {
-    Expected { verdict: "no", ..yes(reasons) }
+    Expected {
+        verdict: "no",
+        ..yes(reasons)
+    }
 }
 
 pub fn unknown(reasons: &'static [&'static str]) -> Expected {
-    Expected { verdict: "unknown", ..yes(reasons) }
+    Expected {
+        verdict: "unknown",
+        ..yes(reasons)
+    }
 }
 
 impl Expected {
     /// This Deployment's pods get no node, because of this step.
     pub fn held_up(self, deployment: &'static str, step: &'static str) -> Self {
-        let waiting = Some(Wait { deployment, step, is_held_up: true });
+        let waiting = Some(Wait {
+            deployment,
+            step,
+            is_held_up: true,
+        });
         Self { waiting, ..self }
     }
 
     /// A node is on its way for this Deployment's pods, and has got to this step.
     pub fn coming(self, deployment: &'static str, step: &'static str) -> Self {
-        let waiting = Some(Wait { deployment, step, is_held_up: false });
+        let waiting = Some(Wait {
+            deployment,
+            step,
+            is_held_up: false,
+        });
         Self { waiting, ..self }
     }
 }
@@ -88,10 +106,18 @@ impl Stage {
     pub fn self_hosted() -> Self {
         let it = Self::new(true);
         let _operator = it.run(&[]);
-        until("a token is published", || it.note("record")["seal"].is_object());
-        it.start_karpenter(Karpenter::wired().version("1.14.0").env("LOCATION", "eastus"));
+        until("a token is published", || {
+            it.note("record")["seal"].is_object()
+        });
+        it.start_karpenter(
+            Karpenter::wired()
+                .version("1.14.0")
+                .env("LOCATION", "eastus"),
+        );
         it.settled();
         it.await_passes();
+        // A claim counts for the token only if it is younger.
+        next_second();
         it
     }
 
@@ -118,9 +144,15 @@ impl Stage {
                 Fault::None
             }
         });
-        it.api.call("POST", "/api/v1/namespaces", &json!({"metadata": {"name": "shop"}}));
+        it.api.call(
+            "POST",
+            "/api/v1/namespaces",
+            &json!({"metadata": {"name": "shop"}}),
+        );
         until("the namespace takes pods", || {
-            it.api.get("/api/v1/namespaces/shop/serviceaccounts/default").is_some()
+            it.api
+                .get("/api/v1/namespaces/shop/serviceaccounts/default")
+                .is_some()
         });
         it.clear();
         it
@@ -140,10 +172,10 @@ impl Stage {
         self.log.lock().unwrap().clear();
     }
 
-    /// Adds an error of a minute ago to Karpenter's log.
+    /// Adds an error of two minutes ago to Karpenter's log.
     pub fn logs(&self, controller: &str, (kind, name): (&str, &str), error: &str) {
         let line = json!({
-            "level": "ERROR", "time": ago(1), "logger": "controller", "message": "Reconciler error",
+            "level": "ERROR", "time": ago(2), "logger": "controller", "message": "Reconciler error",
             "controller": controller, kind: {"name": name}, "error": error,
         });
         *self.log.lock().unwrap() += &format!("{line}\n");
@@ -157,13 +189,33 @@ impl Stage {
         let status = Status::from(self.as_admin(&["status", "-o", "json"]));
         let screen = self.as_admin(&["status"]);
         let rows = status.json["waiting"].as_array().unwrap();
-        self.expect(name, "verdict", &status.json["verdict"], &json!(expected.verdict));
-        self.expect(name, "reasons", &json!(status.reasons()), &json!(expected.reasons));
-        self.expect(name, "exit codes", &json!([status.code, screen.code]), &json!([code, code]));
+        self.expect(
+            name,
+            "verdict",
+            &status.json["verdict"],
+            &json!(expected.verdict),
+        );
+        self.expect(
+            name,
+            "reasons",
+            &json!(status.reasons()),
+            &json!(expected.reasons),
+        );
+        self.expect(
+            name,
+            "exit codes",
+            &json!([status.code, screen.code]),
+            &json!([code, code]),
+        );
         let mut transcript = shown("status", &screen);
         if let Some(wait) = expected.waiting {
             let row = rows.iter().find(|row| row["workload"] == wait.deployment);
-            self.expect(name, "step", &json!(row.map(|row| &row["step"])), &json!(wait.step));
+            self.expect(
+                name,
+                "step",
+                &json!(row.map(|row| &row["step"])),
+                &json!(wait.step),
+            );
             let words = format!("why deploy/{} -n shop", wait.deployment);
             transcript += &self.answer(name, &words, wait.is_held_up.into());
         } else {
@@ -196,10 +248,29 @@ impl Stage {
         let metrics = eventually("the operator has judged it", || {
             (operator.get("/readyz").0 == 200).then(|| operator.get("/metrics").1)
         });
-        self.expect(name, "operator's reasons", &json!(operator.findings()), &json!(expected.reasons));
+        // That one is the keeper's, and there is none where Karpenter is not.
+        let reasons: Vec<_> = expected
+            .reasons
+            .iter()
+            .filter(|it| **it != "KarpenterNotFound")
+            .collect();
+        self.expect(
+            name,
+            "operator's reasons",
+            &json!(operator.findings()),
+            &json!(reasons),
+        );
         let is_set = |line: &&str| line.starts_with("joinkeeper_finding{") && line.ends_with(" 1");
-        let has_error = metrics.lines().filter(is_set).any(|line| line.contains(r#"severity="error""#));
-        self.expect(name, "operator's error", &json!(has_error), &json!(expected.verdict == "no"));
+        let has_error = metrics
+            .lines()
+            .filter(is_set)
+            .any(|line| line.contains(r#"severity="error""#));
+        self.expect(
+            name,
+            "operator's error",
+            &json!(has_error),
+            &json!(expected.verdict == "no"),
+        );
         check_alerts(&operator);
         let is_shown = |line: &&str| {
             is_set(line)
@@ -225,8 +296,15 @@ impl Stage {
 
     /// The messages of the Events `WaitingForNode`, each with its pod.
     pub fn told_to_pods(&self) -> Vec<(String, String)> {
-        let events = self.api.list(&format!("{EVENTS}?fieldSelector=reason%3DWaitingForNode"));
-        let told = |event: &Value| (text(&event["involvedObject"]["name"]), text(&event["message"]));
+        let events = self
+            .api
+            .list(&format!("{EVENTS}?fieldSelector=reason%3DWaitingForNode"));
+        let told = |event: &Value| {
+            (
+                text(&event["involvedObject"]["name"]),
+                text(&event["message"]),
+            )
+        };
         events.iter().map(told).collect()
     }
 }
@@ -244,7 +322,10 @@ fn check_alerts(operator: &Operator) {
 
 /// A command and its output, as a terminal shows them.
 pub fn shown(words: &str, outcome: &Outcome) -> String {
-    format!("$ joinkeeper {words}\n{}{}\n", outcome.stdout, outcome.stderr)
+    format!(
+        "$ joinkeeper {words}\n{}{}\n",
+        outcome.stdout, outcome.stderr
+    )
 }
 
 impl Drop for Stage {

@@ -65,7 +65,11 @@ fn a_karpenter_that_does_not_run_is_an_error_with_its_cause() {
                 .reported("KarpenterDown")
                 .is_some_and(|message| message.contains(cause))
         });
-        assert_eq!(operator.metric("token_valid{holder=\"karpenter\"}"), None);
+        until("the keeper vouches for no pod's token", || {
+            operator
+                .metric("token_valid{holder=\"karpenter\"}")
+                .is_none()
+        });
         let status = world
             .status()
             .is(1, &["KarpenterDown"])

@@ -7,13 +7,14 @@ use harness::karpenter::CLASSES;
 use serde_json::json;
 
 use crate::stage::objects::{
-    DAY, HOUR, azure_error, claim, class, dead_node, joined, no_size, node, pod, pool, vm,
+    DAY, EVENTS, HOUR, azure_error, claim, class, dead_node, joined, no_size, node, pod, pool, vm,
 };
 use crate::stage::{Stage, no, unknown, yes};
 
 const AT_LIMIT: &str = "all available instance types exceed limits for nodepool (NodePool=general)";
 const NO_TEAM: &str = r#"incompatible requirements, label "team" does not have known values"#;
-const SHORTAGE: &str = "insufficient capacity, all requested instance types were unavailable during launch";
+const SHORTAGE: &str =
+    "insufficient capacity, all requested instance types were unavailable during launch";
 
 #[test]
 fn a_pool_makes_a_claim_or_says_why_not() {
@@ -25,7 +26,10 @@ fn a_pool_makes_a_claim_or_says_why_not() {
     it.is("no-pool-and-no-pod", unknown(&["NodePoolDegraded"]));
 
     it.add(pod("web", 0, 9));
-    it.is("no-pool", no(&["NodePoolBlocked"]).held_up("web", "nodepool"));
+    it.is(
+        "no-pool",
+        no(&["NodePoolBlocked"]).held_up("web", "nodepool"),
+    );
 
     it.add_working(pool("general"));
     it.add(pool("ml").for_team("ml").without_its_class());
@@ -36,39 +40,92 @@ fn a_pool_makes_a_claim_or_says_why_not() {
     it.add_working(pool("general"));
     it.add(pool("ml").for_team("ml").without_its_class());
     it.add_refused(pod("train", 0, 9).selecting("team", "ml"), NO_TEAM);
-    it.is("class-is-missing", no(&["NodePoolBlocked"]).held_up("train", "nodepool"));
+    it.is(
+        "class-is-missing",
+        no(&["NodePoolBlocked"]).held_up("train", "nodepool"),
+    );
 
     it.replace_class(
         class("default")
-            .condition("SubnetsReady=False", "SubnetNotFound", "resource not found: subnets/nodes", 9)
-            .condition("Ready=False", "UnhealthyDependents", "SubnetsReady=False", 9),
+            .condition(
+                "SubnetsReady=False",
+                "SubnetNotFound",
+                "resource not found: subnets/nodes",
+                9,
+            )
+            .condition(
+                "Ready=False",
+                "UnhealthyDependents",
+                "SubnetsReady=False",
+                9,
+            ),
     );
     it.add(pool("general").with_class_unready("UnhealthyDependents", "SubnetsReady=False"));
     it.is("subnet-is-missing", no(&["NodePoolBlocked"]));
 
     it.replace_class(
         class("default")
-            .condition("ImagesReady=Unknown", "AwaitingReconciliation", "object is awaiting reconciliation", 9)
-            .condition("Ready=Unknown", "ReconcilingDependents", "ImagesReady=Unknown", 9),
+            .condition(
+                "ImagesReady=Unknown",
+                "AwaitingReconciliation",
+                "object is awaiting reconciliation",
+                9,
+            )
+            .condition(
+                "Ready=Unknown",
+                "ReconcilingDependents",
+                "ImagesReady=Unknown",
+                9,
+            ),
     );
-    it.add(pool("general").with_class_unready("NodeClassReadinessUnknown", "Node Class Readiness Unknown"));
+    it.add(
+        pool("general")
+            .with_class_unready("NodeClassReadinessUnknown", "Node Class Readiness Unknown"),
+    );
     it.add(pod("web", 0, 9));
-    let error = azure_error("AuthorizationFailed", "The client may not read the gallery's versions.");
-    it.logs("nodeclass.status", ("AKSNodeClass", "default"), &format!("getting images, {error}"));
-    it.is("images-cannot-be-listed", no(&["NodePoolBlocked"]).held_up("web", "nodepool"));
+    let error = azure_error(
+        "AuthorizationFailed",
+        "The client may not read the gallery's versions.",
+    );
+    it.logs(
+        "nodeclass.status",
+        ("AKSNodeClass", "default"),
+        &format!("getting images, {error}"),
+    );
+    it.is(
+        "images-cannot-be-listed",
+        no(&["NodePoolBlocked"]).held_up("web", "nodepool"),
+    );
 
     it.add(
         pool("general")
-            .condition("ValidationSucceeded=False", "NodePoolValidationFailed", "label kubernetes.io/hostname is restricted", 9)
-            .condition("Ready=False", "UnhealthyDependents", "ValidationSucceeded=False", 9),
+            .condition(
+                "ValidationSucceeded=False",
+                "NodePoolValidationFailed",
+                "label kubernetes.io/hostname is restricted",
+                9,
+            )
+            .condition(
+                "Ready=False",
+                "UnhealthyDependents",
+                "ValidationSucceeded=False",
+                9,
+            ),
     );
     it.is("pool-is-invalid", no(&["NodePoolBlocked"]));
 
-    let size = json!({"key": "karpenter.azure.com/sku-name", "operator": "In", "values": ["Standard_Z9"]});
+    let size =
+        json!({"key": "karpenter.azure.com/sku-name", "operator": "In", "values": ["Standard_Z9"]});
     it.add(pool("general").with("spec template spec requirements", [size]));
     it.finds_no_size_for("general", 3);
-    it.add_refused(pod("web", 0, 9), "nodepool requirements filtered out all available instance types");
-    it.is("size-is-misspelt-in-the-pool", no(&["NodePoolBlocked"]).held_up("web", "nodepool"));
+    it.add_refused(
+        pod("web", 0, 9),
+        "nodepool requirements filtered out all available instance types",
+    );
+    it.is(
+        "size-is-misspelt-in-the-pool",
+        no(&["NodePoolBlocked"]).held_up("web", "nodepool"),
+    );
 
     it.add_working(pool("general"));
     it.add(pool("fixed").with("spec replicas", 3));
@@ -77,7 +134,10 @@ fn a_pool_makes_a_claim_or_says_why_not() {
     let flux = json!({"kustomize.toolkit.fluxcd.io/name": "pools", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"});
     it.add_working(pool("general").limited(2, 2).with("metadata labels", flux));
     it.add_refused(pod("web", 0, 9), AT_LIMIT);
-    it.is("pool-is-at-its-limit", no(&["NodePoolAtLimit"]).held_up("web", "nodepool"));
+    it.is(
+        "pool-is-at-its-limit",
+        no(&["NodePoolAtLimit"]).held_up("web", "nodepool"),
+    );
 
     it.add_working(pool("general").limited(6, 6));
     for name in ["general-a", "general-b"] {
@@ -85,23 +145,37 @@ fn a_pool_makes_a_claim_or_says_why_not() {
         it.add(dead_node(name));
     }
     it.add_refused(pod("web", 0, 9), AT_LIMIT);
-    it.is("dead-nodes-fill-the-limit", no(&["NodePoolAtLimit"]).held_up("web", "nodepool"));
+    it.is(
+        "dead-nodes-fill-the-limit",
+        no(&["NodePoolAtLimit"]).held_up("web", "nodepool"),
+    );
 }
 
 #[test]
 fn azure_makes_the_vm_or_is_quoted() {
     let it = Stage::self_hosted();
     it.add_working(pool("general"));
-    it.edit(&format!("{CLASSES}/default"), &json!({"tags": {"owner": "shop"}}), "kustomize-controller", 14);
+    it.edit(
+        &format!("{CLASSES}/default"),
+        &json!({"tags": {"owner": "shop"}}),
+        "kustomize-controller",
+        14,
+    );
     it.add(claim("general-a", 3).refused_by_policy(3));
     it.add_nominated(pod("web", 0, 9), "general-a", 3);
-    it.is("class-was-edited", no(&["LaunchFailed"]).held_up("web", "launch"));
+    it.is(
+        "class-was-edited",
+        no(&["LaunchFailed"]).held_up("web", "launch"),
+    );
 
     it.add_working(pool("general"));
     it.add(pool("odd").tainted("odd"));
     it.add(claim("odd-a", 3).refused_by_policy(3));
     it.add(pod("web", 0, 2));
-    it.is("one-claim-holds-up-all", no(&["LaunchFailed"]).held_up("web", "launch"));
+    it.is(
+        "one-claim-holds-up-all",
+        no(&["LaunchFailed"]).held_up("web", "launch"),
+    );
 
     it.add_working(pool("general"));
     it.add(claim("general-a", 9));
@@ -112,13 +186,22 @@ fn azure_makes_the_vm_or_is_quoted() {
     it.lost_claim("general-a", "InsufficientCapacityError", quota, 4);
     it.lost_claim("general-b", "InsufficientCapacityError", quota, 2);
     it.add_nominated(pod("web", 0, 9), "general-b", 2);
-    it.is("region-has-no-quota", no(&["LaunchFailed"]).held_up("web", "launch"));
+    it.is(
+        "region-has-no-quota",
+        no(&["LaunchFailed"]).held_up("web", "launch"),
+    );
 
     it.add(pool("general"));
     it.lost_claim("general-a", "InsufficientCapacityError", SHORTAGE, 8);
     it.finds_no_size_for("general", 3);
-    it.add_refused(pod("web", 0, 9), "nodepool requirements filtered out all available instance types");
-    it.is("family-has-no-quota", no(&["NodePoolBlocked"]).held_up("web", "nodepool"));
+    it.add_refused(
+        pod("web", 0, 9),
+        "nodepool requirements filtered out all available instance types",
+    );
+    it.is(
+        "family-has-no-quota",
+        no(&["NodePoolBlocked"]).held_up("web", "nodepool"),
+    );
 
     it.add_working(pool("general"));
     it.add(pool("spot"));
@@ -126,22 +209,42 @@ fn azure_makes_the_vm_or_is_quoted() {
     it.finds_no_size_for("spot", 2);
     it.add(vm("general-a", 2));
     it.add_nominated(pod("web", 0, 3), "spot-a", 3);
-    it.is("another-pool-takes-over", yes(&["NodePoolDegraded"]).coming("web", "join"));
+    it.is(
+        "another-pool-takes-over",
+        yes(&["NodePoolDegraded"]).coming("web", "join"),
+    );
 
-    let script = azure_error("VMExtensionProvisioningError", "Enable failed: command terminated with exit status=50");
+    let script = azure_error(
+        "VMExtensionProvisioningError",
+        "Enable failed: command terminated with exit status=50",
+    );
     it.add(pool("general"));
     it.lost_claim("general-a", "AsyncProvisioningError", &script, 7);
     it.lost_claim("general-b", "AsyncProvisioningError", &script, 3);
     it.add(vm("general-c", 2));
     it.add_nominated(pod("web", 0, 9), "general-c", 2);
-    it.is("start-up-script-fails", no(&["LaunchFailed"]).held_up("web", "launch"));
+    it.is(
+        "start-up-script-fails",
+        no(&["LaunchFailed"]).held_up("web", "launch"),
+    );
 
     it.add_working(pool("general"));
     it.lost_claim("general-a", "AsyncProvisioningError", &script, 20);
-    it.is("only-pool-last-failed-to-launch", unknown(&["NodePoolDegraded"]));
+    it.is(
+        "only-pool-last-failed-to-launch",
+        unknown(&["NodePoolDegraded"]),
+    );
 
-    it.add(pool("general").condition("NodeRegistrationHealthy=False", "RegistrationFailed", "Failed to register node", 3 * HOUR));
-    it.is("only-pool-last-failed-to-join", unknown(&["NodePoolDegraded"]));
+    it.add(pool("general").condition(
+        "NodeRegistrationHealthy=False",
+        "RegistrationFailed",
+        "Failed to register node",
+        3 * HOUR,
+    ));
+    it.is(
+        "only-pool-last-failed-to-join",
+        unknown(&["NodePoolDegraded"]),
+    );
 
     it.add_working(pool("general"));
     it.lost_claim("general-a", "AsyncProvisioningError", &script, 20);
@@ -155,7 +258,10 @@ fn the_vm_joins_and_its_node_is_usable_or_it_is_followed_as_far_as_it_got() {
     it.add_working(pool("general"));
     it.add(vm("general-a", 9).image("202609.01.0"));
     it.add_nominated(pod("web", 0, 9), "general-a", 9);
-    it.is("new-image-does-not-join", no(&["JoinsStuck"]).held_up("web", "join"));
+    it.is(
+        "new-image-does-not-join",
+        no(&["JoinsStuck"]).held_up("web", "join"),
+    );
 
     let subnet = "/subscriptions/0/resourceGroups/net/providers/Microsoft.Network/virtualNetworks/main/subnets/locked";
     it.add_working(pool("general"));
@@ -166,14 +272,20 @@ fn the_vm_joins_and_its_node_is_usable_or_it_is_followed_as_far_as_it_got() {
         it.add(vm(name, 9));
         it.add_nominated(pod("ledger", number, 9).selecting("team", "pay"), name, 9);
     }
-    it.is("one-subnet-is-cut-off", no(&["JoinsStuck"]).held_up("ledger", "join"));
+    it.is(
+        "one-subnet-is-cut-off",
+        no(&["JoinsStuck"]).held_up("ledger", "join"),
+    );
 
     it.add_working(pool("general"));
     it.add_node("general-a", 7);
     it.add_node("general-b", 7);
     it.add(vm("general-c", 9));
     it.add_nominated(pod("web", 0, 9), "general-c", 9);
-    it.is("pod-is-nominated-to-one-bad-vm", yes(&["NodePoolDegraded", "PodsUnschedulable"]).held_up("web", "join"));
+    it.is(
+        "pod-is-nominated-to-one-bad-vm",
+        yes(&["NodePoolDegraded", "PodsUnschedulable"]).held_up("web", "join"),
+    );
 
     // Karpenter tells only some pods of a batch, and its full pool has nothing to do with the rest.
     it.add_working(pool("general").limited(6, 6));
@@ -193,14 +305,27 @@ fn the_vm_joins_and_its_node_is_usable_or_it_is_followed_as_far_as_it_got() {
 
     let no_gpu = r#"Resource "nvidia.com/gpu" was requested but not registered"#;
     it.add(pool("gpu"));
-    it.add(vm("gpu-a", 36).with_gpu().registered(30).condition("Initialized=Unknown", "ResourceNotRegistered", no_gpu, 30));
+    it.add(vm("gpu-a", 36).with_gpu().registered(30).condition(
+        "Initialized=Unknown",
+        "ResourceNotRegistered",
+        no_gpu,
+        30,
+    ));
     it.add(node("gpu-a", 30));
     it.add_nominated(pod("train", 0, 36), "gpu-a", 3);
-    it.is("gpu-is-never-registered", no(&["NodesNotReady"]).held_up("train", "node"));
+    it.is(
+        "gpu-is-never-registered",
+        no(&["NodesNotReady"]).held_up("train", "node"),
+    );
 
     let no_network = "container runtime network not ready: cni plugin not initialized";
     it.add(pool("general"));
-    it.add(vm("general-a", 13).registered(11).condition("Initialized=Unknown", "NodeNotReady", "Node status is NotReady", 11));
+    it.add(vm("general-a", 13).registered(11).condition(
+        "Initialized=Unknown",
+        "NodeNotReady",
+        "Node status is NotReady",
+        11,
+    ));
     it.add(node("general-a", 11).condition("Ready=False", "KubeletNotReady", no_network, 11));
     it.is("node-has-no-network", no(&["NodesNotReady"]));
 
@@ -229,7 +354,10 @@ fn a_pod_s_own_fault_is_not_the_cluster_s() {
     let mut reasons = vec![no_size("no instance type has enough resources", "", 64)];
     for name in ["arm", "batch", "db", "gpu", "ingress"] {
         it.add(pool(name).tainted(name));
-        reasons.insert(0, format!("did not tolerate taint (taint=dedicated={name}:NoSchedule)"));
+        reasons.insert(
+            0,
+            format!("did not tolerate taint (taint=dedicated={name}:NoSchedule)"),
+        );
     }
     for number in 0..3 {
         it.add_refused(pod("web", number, 9).asking_for("64"), &reasons.join("; "));
@@ -238,49 +366,93 @@ fn a_pod_s_own_fault_is_not_the_cluster_s() {
 
     let (label, size) = ("karpenter.azure.com/sku-name", "Standard_D4s_v33");
     it.add_working(pool("general"));
-    let why = no_size("no instance type met all requirements", &format!("{label} In [{size}], "), 1);
+    let why = no_size(
+        "no instance type met all requirements",
+        &format!("{label} In [{size}], "),
+        1,
+    );
     it.add_refused(pod("web", 0, 9).selecting(label, size), &why);
     it.is("size-is-misspelt-in-the-pod", refused);
 
     // Karpenter checks limits first, so it names a full pool in any pod's refusal.
     it.add_working(pool("general").limited(2, 2));
-    it.add_refused(pod("web", 0, 9).selecting("kubernetes.azure.com/agentpool", "system"), AT_LIMIT);
+    it.add_refused(
+        pod("web", 0, 9).selecting("kubernetes.azure.com/agentpool", "system"),
+        AT_LIMIT,
+    );
     it.is("pod-waits-for-an-aks-pool", refused);
 
     it.add_working(pool("general").limited(2, 2));
-    it.add_refused(pod("web", 0, 9).selecting("kubernetes.io/os", "windows"), AT_LIMIT);
+    it.add_refused(
+        pod("web", 0, 9).selecting("kubernetes.io/os", "windows"),
+        AT_LIMIT,
+    );
     it.is("pod-waits-for-windows", refused);
 
     it.add_working(pool("general"));
     it.add(pool("ml").without_its_class());
     let why = r#"getting persistent volume claim, PersistentVolumeClaim "data" not found (PersistentVolumeClaim=data)"#;
     it.add_refused(pod("web", 0, 9).mounting("data"), why);
-    it.is("pod-waits-for-its-volume", yes(&["NodePoolDegraded", "PodsUnschedulable"]).held_up("web", "nodepool"));
+    it.is(
+        "pod-waits-for-its-volume",
+        yes(&["NodePoolDegraded", "PodsUnschedulable"]).held_up("web", "nodepool"),
+    );
 
     it.add(pool("general").tainted("gpu"));
-    it.add_refused(pod("web", 0, 9), "did not tolerate taint (taint=dedicated=gpu:NoSchedule)");
-    it.is("only-pool-refuses-all-and-has-made-no-node", unknown(&["PodsUnschedulable"]).held_up("web", "nodepool"));
+    it.add_refused(
+        pod("web", 0, 9),
+        "did not tolerate taint (taint=dedicated=gpu:NoSchedule)",
+    );
+    it.is(
+        "only-pool-refuses-all-and-has-made-no-node",
+        unknown(&["PodsUnschedulable"]).held_up("web", "nodepool"),
+    );
 
     it.add_working(pool("general"));
     let scaled = pod("web", 0, 3).selecting("kubernetes.azure.com/agentpool", "user");
     let scaled = it.add(scaled);
-    it.event(&scaled, "karpenter FailedScheduling", "Failed to schedule pod, incompatible requirements", 3);
-    it.event(&scaled, "cluster-autoscaler TriggeredScaleUp", "pod triggered scale-up: [{aks-user-vmss 1->2 (max: 5)}]", 2);
-    it.is("cluster-autoscaler-adds-the-node", yes(&[]).coming("web", "launch"));
+    it.event(
+        &scaled,
+        "karpenter FailedScheduling",
+        "Failed to schedule pod, incompatible requirements",
+        3,
+    );
+    it.event(
+        &scaled,
+        "cluster-autoscaler TriggeredScaleUp",
+        "pod triggered scale-up: [{aks-user-vmss 1->2 (max: 5)}]",
+        2,
+    );
+    it.is(
+        "cluster-autoscaler-adds-the-node",
+        yes(&[]).coming("web", "launch"),
+    );
 
     let shuns = json!({"key": "karpenter.sh/nodepool", "operator": "DoesNotExist"});
     let preference = json!({"weight": 100, "preference": {"matchExpressions": [shuns]}});
     it.add_working(pool("general"));
-    it.add(pod("web", 0, 9).with("spec affinity nodeAffinity preferredDuringSchedulingIgnoredDuringExecution", [preference]));
-    it.is("pod-is-skipped-for-a-preference", yes(&["PodsUnschedulable"]).held_up("web", "karpenter"));
+    it.add(pod("web", 0, 9).with(
+        "spec affinity nodeAffinity preferredDuringSchedulingIgnoredDuringExecution",
+        [preference],
+    ));
+    it.is(
+        "pod-is-skipped-for-a-preference",
+        yes(&["PodsUnschedulable"]).held_up("web", "karpenter"),
+    );
 
     it.add_working(pool("general"));
     it.add(pod("web", 0, 30));
-    it.is("pod-gets-no-answer", unknown(&["PodsUnschedulable"]).held_up("web", "karpenter"));
+    it.is(
+        "pod-gets-no-answer",
+        unknown(&["PodsUnschedulable"]).held_up("web", "karpenter"),
+    );
 
     it.add_working(pool("general"));
     it.add_nominated(pod("web", 0, 30), "general-old", 30);
-    it.is("pod-is-nominated-in-vain", yes(&["PodsUnschedulable"]).held_up("web", "node"));
+    it.is(
+        "pod-is-nominated-in-vain",
+        yes(&["PodsUnschedulable"]).held_up("web", "node"),
+    );
 
     it.add_working(pool("general"));
     it.add(pod("daemon", 0, HOUR).owned_by("DaemonSet", "daemon"));
@@ -305,8 +477,13 @@ fn a_dead_token_explains_only_the_vms_that_may_have_it() {
     it.settled_after(&dead);
     it.await_passes();
     drop(operator);
-    it.api.delete(&format!("{}?fieldSelector=source%3Djoinkeeper", crate::stage::objects::EVENTS));
-    it.is("pod-is-nominated-to-a-vm-with-a-dead-token", yes(&["ClaimsDoomed"]).held_up("web", "join"));
+    // Whether it had time to tell the pod is a matter of chance.
+    it.api
+        .delete(&format!("{EVENTS}?fieldSelector=source%3Djoinkeeper"));
+    it.is(
+        "pod-is-nominated-to-a-vm-with-a-dead-token",
+        yes(&["ClaimsDoomed"]).held_up("web", "join"),
+    );
 
     next_second();
     it.add_working(pool("general"));
@@ -327,12 +504,21 @@ fn where_karpenter_is_out_of_sight_its_objects_are_the_evidence() {
     it.add(pool("general"));
     it.add(vm("general-a", 9));
     it.add_nominated(pod("web", 0, 9), "general-a", 9);
-    it.is("managed-and-vms-do-not-join", no(&["JoinsStuck", "ManagedNap"]).held_up("web", "join"));
+    it.is(
+        "managed-and-vms-do-not-join",
+        no(&["JoinsStuck", "ManagedNap"]).held_up("web", "join"),
+    );
 
     it.add(pool("general").with("status", json!({})));
     it.add(pod("web", 0, 30));
-    it.is("managed-and-never-started", no(&["KarpenterDown", "ManagedNap"]).held_up("web", "karpenter"));
+    it.is(
+        "managed-and-never-started",
+        no(&["KarpenterDown", "ManagedNap"]).held_up("web", "karpenter"),
+    );
 
     it.add(pod("web", 0, 30));
-    it.is("no-pool-and-no-karpenter", no(&["NodePoolBlocked"]).held_up("web", "nodepool"));
+    it.is(
+        "no-pool-and-no-karpenter",
+        no(&["KarpenterNotFound", "NodePoolBlocked"]).held_up("web", "nodepool"),
+    );
 }

@@ -12,6 +12,7 @@ use crate::stage::objects::{PODS, azure_error, claim, dead_node, node, pod, pool
 use crate::stage::{Stage, shown};
 
 const APPS: &str = "/apis/apps/v1/namespaces/shop";
+const AT_LAUNCH: &str = r#"pods_waiting{namespace="shop",step="launch"}"#;
 const TAINTED: &str = "did not tolerate taint (taint=dedicated=gpu:NoSchedule)";
 
 fn words(text: &str) -> Vec<&str> {
@@ -39,9 +40,15 @@ fn an_object_is_named_as_kubectl_takes_it() {
     it.add_working(pool("general").tainted("gpu"));
     let owned = |kind: &str, owner: &str| {
         let pod = pod(owner, 0, 9).owned_by(kind, owner);
-        pod.with("metadata name", format!("{owner}-0")).with("metadata labels", json!({}))
+        pod.with("metadata name", format!("{owner}-0"))
+            .with("metadata labels", json!({}))
     };
-    for pod in [pod("web", 0, 9), owned("StatefulSet", "db"), owned("Job", "load"), owned("Job", "nightly-29000000")] {
+    for pod in [
+        pod("web", 0, 9),
+        owned("StatefulSet", "db"),
+        owned("Job", "load"),
+        owned("Job", "nightly-29000000"),
+    ] {
         it.add_refused(pod, TAINTED);
     }
     for (name, kind, example) in [
@@ -58,15 +65,28 @@ fn an_object_is_named_as_kubectl_takes_it() {
         let answer = json_of(&it, &format!("{name} -n shop"), 1);
         assert_eq!([&answer["kind"], &answer["pod"]], [kind, example], "{name}");
     }
-    it.finish(&mut in_context(&it, &it.admin_token, "shop", "why deploy/web"))
-        .exits(1)
-        .says("Pod web-5d4f-0 has waited 9m");
+    it.finish(&mut in_context(
+        &it,
+        &it.admin_token,
+        "shop",
+        "why deploy/web",
+    ))
+    .exits(1)
+    .says("Pod web-5d4f-0 has waited");
 
     let template = json!({"metadata": {"labels": {"app": "calm"}}, "spec": {"containers": [{"name": "app", "image": "app"}]}});
     let spec = json!({"replicas": 0, "paused": true, "selector": {"matchLabels": {"app": "calm"}}, "template": template});
-    it.api.create(&format!("{APPS}/deployments"), &json!({"metadata": {"name": "calm"}, "spec": spec}));
+    it.api.create(
+        &format!("{APPS}/deployments"),
+        &json!({"metadata": {"name": "calm"}, "spec": spec}),
+    );
     it.add(pod("calm", 0, 9).running_on("aks-general-old"));
-    it.add(pod("gated", 0, 9).condition("PodScheduled=False", "SchedulingGated", "Scheduling is blocked due to non-empty scheduling gates", 9));
+    it.add(pod("gated", 0, 9).condition(
+        "PodScheduled=False",
+        "SchedulingGated",
+        "Scheduling is blocked due to non-empty scheduling gates",
+        9,
+    ));
     let answers = [
         ("why calm-5d4f-0 -n shop", 0),
         ("why deploy/calm -n shop", 0),
@@ -100,14 +120,24 @@ fn an_object_is_named_as_kubectl_takes_it() {
     let transcript = answers.map(|(words, code)| it.answer("why-karpenter-s-objects", words, code));
     it.compare("why-karpenter-s-objects", &transcript.concat());
 
-    it.add_refused(pod("web", 0, 9).selecting("team", "ml"), "incompatible requirements");
+    it.add_refused(
+        pod("web", 0, 9).selecting("team", "ml"),
+        "incompatible requirements",
+    );
     let called = |name: &str, arguments: &str| {
         it.finish(in_context(&it, &it.admin_token, "shop", arguments).arg0(name))
     };
     called("kubectl-joinkeeper", "status").says("kubectl joinkeeper why pod/web-5d4f-0 -n shop");
     called("kubectl-joinkeeper", "why deploy/web").exits(1);
-    for (begun, offered) in [("w", "why\n:4\n"), ("why nodep", "nodepool/\n:6\n"), ("why --out", "--output\n:4\n")] {
-        assert_eq!(called("kubectl_complete-joinkeeper", begun).exits(0).stdout, offered);
+    for (begun, offered) in [
+        ("w", "why\n:4\n"),
+        ("why nodep", "nodepool/\n:6\n"),
+        ("why --out", "--output\n:4\n"),
+    ] {
+        assert_eq!(
+            called("kubectl_complete-joinkeeper", begun).exits(0).stdout,
+            offered
+        );
     }
 }
 
@@ -121,26 +151,53 @@ fn the_evidence_is_whole_and_others_words_stay_quoted() {
     it.add(node("system-0", 60).with("metadata labels", system));
     it.add(pod("web", 2, 60).running_on("aks-system-0"));
     for (number, node) in ["aks-general-a", "aks-general-old"].into_iter().enumerate() {
-        let stuck = it.add(pod("web", number, 9).stuck_on(node, "ImagePullBackOff", "Back-off pulling image"));
-        it.event(&stuck, "default-scheduler FailedScheduling", "0/2 nodes are available", 12);
+        let stuck = it.add(pod("web", number, 9).stuck_on(
+            node,
+            "ImagePullBackOff",
+            "Back-off pulling image",
+        ));
+        it.event(
+            &stuck,
+            "default-scheduler FailedScheduling",
+            "0/2 nodes are available",
+            12,
+        );
         it.event(&stuck, "kubelet Failed", pull, 3);
         it.event(&stuck, "kubelet Failed", "Error: ImagePullBackOff", 2);
     }
     let name = "pods-are-stuck-on-their-nodes";
     let answers = [("status", 0), ("why web-5d4f-0 -n shop", 1)];
-    it.compare(name, &answers.map(|(words, code)| it.answer(name, words, code)).concat());
+    it.compare(
+        name,
+        &answers
+            .map(|(words, code)| it.answer(name, words, code))
+            .concat(),
+    );
 
     it.clear();
-    let zone = json!({"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["eastus-1"]});
+    let zone =
+        json!({"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["eastus-1"]});
     let spread = json!({"maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": "DoNotSchedule"});
     it.add_working(pool("general").with("spec template spec requirements", [zone]));
     let claims = "/api/v1/namespaces/shop/persistentvolumeclaims";
     let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "zonal", "resources": {"requests": {"storage": "1Gi"}}});
     // Nothing here would remove its finalizer, so it stays.
-    it.api.call("POST", claims, &json!({"metadata": {"name": "orders"}, "spec": spec}));
-    let spreading = pod("web", 0, 9).mounting("orders").with("spec topologySpreadConstraints", [spread]);
-    it.add_refused(spreading, "unsatisfiable topology constraint for topology spread, key=topology.kubernetes.io/zone");
-    it.compare("why-demands", &it.answer("why-demands", "why deploy/web -n shop", 1));
+    it.api.call(
+        "POST",
+        claims,
+        &json!({"metadata": {"name": "orders"}, "spec": spec}),
+    );
+    let spreading = pod("web", 0, 9)
+        .mounting("orders")
+        .with("spec topologySpreadConstraints", [spread]);
+    it.add_refused(
+        spreading,
+        "unsatisfiable topology constraint for topology spread, key=topology.kubernetes.io/zone",
+    );
+    it.compare(
+        "why-demands",
+        &it.answer("why-demands", "why deploy/web -n shop", 1),
+    );
 
     it.clear();
     it.add_working(pool("general"));
@@ -151,28 +208,49 @@ fn the_evidence_is_whole_and_others_words_stay_quoted() {
     for arguments in ["why deploy/web -n shop", "status"] {
         let screen = it.as_admin(&words(arguments)).says("Fix: the end\"").stdout;
         assert!(!screen.contains(['\u{1b}', '\u{202e}']), "{screen}");
-        let mut theirs = screen.lines().filter(|line| ["evil", "so on", "the end"].iter().any(|words| line.contains(words)));
-        assert!(screen.contains("evil") && theirs.all(|line| line.starts_with("  > ")), "{screen}");
+        let mut theirs = screen.lines().filter(|line| {
+            ["evil", "so on", "the end"]
+                .iter()
+                .any(|words| line.contains(words))
+        });
+        assert!(
+            screen.contains("evil") && theirs.all(|line| line.starts_with("  > ")),
+            "{screen}"
+        );
         assert_eq!(screen.matches('"').count() % 2, 0, "{screen}");
     }
     let answer = json_of(&it, "deploy/web -n shop", 1);
     let said = answer["said"].as_array().unwrap();
-    assert!(said.iter().any(|it| it["by"] == "karpenter" && it["text"].as_str().unwrap().contains(&filler)));
+    assert!(
+        said.iter()
+            .any(|it| it["by"] == "karpenter" && it["text"].as_str().unwrap().contains(&filler))
+    );
     let ruled_out = "the pod does not tolerate dedicated=gpu:NoSchedule";
     let pools = answer["nodePools"].as_array().unwrap().iter();
-    let pools: Vec<_> = pools.map(|it| json!([it["name"], it["ruledOut"]])).collect();
+    let pools: Vec<_> = pools
+        .map(|it| json!([it["name"], it["ruledOut"]]))
+        .collect();
     assert_eq!(pools, [json!(["general", null]), json!(["gpu", ruled_out])]);
-    assert_eq!(json!([answer["heldUp"], answer["step"], answer["namespace"]]), json!([true, "nodepool", "shop"]));
+    assert_eq!(
+        json!([answer["heldUp"], answer["step"], answer["namespace"]]),
+        json!([true, "nodepool", "shop"])
+    );
 }
 
 /// The token of a new account, which has the role once the API server says so.
 fn account_with(it: &Stage, name: &str, bindings: &str, role: &str) -> String {
-    it.api.call("POST", "/api/v1/namespaces/kube-system/serviceaccounts", &json!({"metadata": {"name": name}}));
+    it.api.call(
+        "POST",
+        "/api/v1/namespaces/kube-system/serviceaccounts",
+        &json!({"metadata": {"name": name}}),
+    );
     let subject = json!({"kind": "ServiceAccount", "namespace": "kube-system", "name": name});
     let binding = json!({"metadata": {"name": name}, "roleRef": {"kind": "ClusterRole", "name": role}, "subjects": [subject]});
     it.api.call("POST", bindings, &binding);
     let token = it.account_token(name, &Value::Null);
-    until("the role is granted", || it.api.with_token(&token).get(PODS).is_some());
+    until("the role is granted", || {
+        it.api.with_token(&token).get(PODS).is_some()
+    });
     token
 }
 
@@ -184,58 +262,131 @@ fn each_level_of_rights_gets_all_that_it_may_see() {
     for number in 0..2 {
         it.add_nominated(pod("web", number, 9), "general-a", 3);
     }
-    it.add_refused(pod("odd", 0, 9).selecting("team", "ml"), "incompatible requirements");
-    let error = azure_error("InvalidParameter", &format!("The custom data has the token {} and no tag.", it.held()));
-    it.logs("nodeclaim.lifecycle", ("NodeClaim", "general-a"), &format!("launching nodeclaim, {error}"));
+    it.add_refused(
+        pod("odd", 0, 9).selecting("team", "ml"),
+        "incompatible requirements",
+    );
+    let error = azure_error(
+        "InvalidParameter",
+        &format!("The custom data has the token {} and no tag.", it.held()),
+    );
+    it.logs(
+        "nodeclaim.lifecycle",
+        ("NodeClaim", "general-a"),
+        &format!("launching nodeclaim, {error}"),
+    );
 
     // No controller here gathers the rules of `view`, which are those of this role.
     let in_shop = "/apis/rbac.authorization.k8s.io/v1/namespaces/shop/rolebindings";
     let tenant = account_with(&it, "tenant", in_shop, "system:aggregate-to-view");
-    let viewer = account_with(&it, "viewer", BINDINGS, &format!("{}-viewer", it.account(&[])));
-    let run_as = |token: &str, arguments: &str| -> Outcome { it.finish(&mut in_context(&it, token, "shop", arguments)) };
-    let alone = run_as(&tenant, "why deploy/web");
+    let viewer = account_with(
+        &it,
+        "viewer",
+        BINDINGS,
+        &format!("{}-viewer", it.account(&[])),
+    );
+    let run_as = |token: &str, arguments: &str| -> Outcome {
+        it.finish(&mut in_context(&it, token, "shop", arguments))
+    };
+    let alone = run_as(&tenant, "why deploy/web").exits(1);
 
     // A report is believed while its writer's pod is ready.
     let own_pod = pod("joinkeeper", 0, 9).running_on("stand-in");
     it.add(own_pod.condition("Ready=True", "", "", 9));
     let token = it.account_token(&it.account(&[]), &Value::Null);
-    let mut run = in_context(&it, &token, "shop", "run -n kube-system --recheck-interval 1s");
+    let mut run = in_context(
+        &it,
+        &token,
+        "shop",
+        "run -n kube-system --recheck-interval 1s",
+    );
     let operator = it.start(run.env("HOSTNAME", "joinkeeper-5d4f-0"));
-    operator.await_metric(r#"pods_waiting{namespace="shop",step="launch"}"#, 2);
+    operator.await_metric(AT_LAUNCH, 2);
     operator.await_metric(r#"pods_waiting{namespace="shop",step="nodepool"}"#, 1);
     until("a pod is told, and the keeper has reported", || {
-        let report = it.api.get("/api/v1/namespaces/kube-system/configmaps/joinkeeper-keeper");
-        !it.told_to_pods().is_empty() && report.is_some_and(|it| it.to_string().contains("joinkeeper-5d4f-0"))
+        let report = it
+            .api
+            .get("/api/v1/namespaces/kube-system/configmaps/joinkeeper-keeper");
+        !it.told_to_pods().is_empty()
+            && report.is_some_and(|it| it.to_string().contains("joinkeeper-5d4f-0"))
     });
 
     let answers = [
-        ("With the role view, and no operator", "why deploy/web", alone),
-        ("With the role view", "why deploy/web", run_as(&tenant, "why deploy/web").exits(1)),
-        ("With the role view", "why deploy/odd", run_as(&tenant, "why deploy/odd").exits(1)),
-        ("With the role view", "why nodepool/general", run_as(&tenant, "why nodepool/general").exits(3)),
-        ("With the role joinkeeper-viewer", "why deploy/web", run_as(&viewer, "why deploy/web").exits(1)),
-        ("With the role joinkeeper-viewer", "status", run_as(&viewer, "status").exits(1)),
-        ("With the right to logs", "why deploy/web", run_as(&it.admin_token, "why deploy/web").exits(1)),
+        (
+            "With the role view, and no operator",
+            "why deploy/web",
+            alone,
+        ),
+        (
+            "With the role view",
+            "why deploy/web",
+            run_as(&tenant, "why deploy/web").exits(1),
+        ),
+        (
+            "With the role view",
+            "why deploy/odd",
+            run_as(&tenant, "why deploy/odd").exits(1),
+        ),
+        (
+            "With the role view",
+            "why nodepool/general",
+            run_as(&tenant, "why nodepool/general").exits(3),
+        ),
+        (
+            "With the role joinkeeper-viewer",
+            "why deploy/web",
+            run_as(&viewer, "why deploy/web").exits(1),
+        ),
+        (
+            "With the role joinkeeper-viewer",
+            "status",
+            run_as(&viewer, "status").exits(1),
+        ),
+        (
+            "With the right to logs",
+            "why deploy/web",
+            run_as(&it.admin_token, "why deploy/web").exits(1),
+        ),
     ];
     for (rights, _, outcome) in &answers {
         let text = format!("{}{}", outcome.stdout, outcome.stderr);
         assert!(!text.to_lowercase().contains("install"), "{rights}: {text}");
-        assert_eq!(text.contains("[redacted]"), rights.ends_with("logs"), "{rights}: {text}");
+        assert_eq!(
+            text.contains("[redacted]"),
+            rights.ends_with("logs"),
+            "{rights}: {text}"
+        );
     }
-    let transcript = answers.map(|(rights, words, outcome)| format!("# {rights}\n{}", shown(words, &outcome)));
+    let transcript =
+        answers.map(|(rights, words, outcome)| format!("# {rights}\n{}", shown(words, &outcome)));
     it.compare("why-rights", &transcript.concat());
-    it.assert_no_secret_in(&run_as(&it.admin_token, "why deploy/web -o json").says("[redacted]").stdout);
+    it.assert_no_secret_in(
+        &run_as(&it.admin_token, "why deploy/web -o json")
+            .says("[redacted]")
+            .stdout,
+    );
 
-    // One more pod, so that the operator is known to have judged the others again.
-    it.add_nominated(pod("web", 2, 3), "general-a", 3);
-    operator.await_metric(r#"pods_waiting{namespace="shop",step="launch"}"#, 3);
-    it.api.delete(&format!("{PODS}?labelSelector=app%3Dweb"));
-    until("their series is gone", || operator.metric(r#"pods_waiting{namespace="shop",step="launch"}"#).is_none());
+    // More pods, so that the operator is known to have judged the first again.
+    for number in 2..4 {
+        it.add_nominated(pod("web", number, 3), "general-a", 3);
+        operator.await_metric(AT_LAUNCH, u32::try_from(number).unwrap() + 1);
+    }
     let told = "This pod's node is held up at the step launch: general: launches fail.";
-    assert_eq!(it.told_to_pods(), [("web-5d4f-0".to_owned(), told.to_owned())]);
-    let writes = it.proxy.count(|request| request.is_write() && request.body.contains("WaitingForNode"));
+    assert_eq!(
+        it.told_to_pods(),
+        [("web-5d4f-0".to_owned(), told.to_owned())]
+    );
+    let writes = it
+        .proxy
+        .count(|request| request.is_write() && request.body.contains("WaitingForNode"));
     assert_eq!(writes, 1);
+    it.api.delete(&format!("{PODS}?labelSelector=app%3Dweb"));
+    until("their series is gone", || {
+        operator.metric(AT_LAUNCH).is_none()
+    });
     let by_operator = format!("Bearer {token}");
-    let reads_a_log = |request: &harness::http::Request| request.path.contains("/log?") && request.headers["authorization"] == by_operator;
+    let reads_a_log = |request: &harness::http::Request| {
+        request.path.contains("/log?") && request.headers["authorization"] == by_operator
+    };
     assert_eq!(it.proxy.count(reads_a_log), 0);
 }

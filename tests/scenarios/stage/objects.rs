@@ -23,7 +23,10 @@ pub fn ago(minutes: i64) -> String {
 
 /// An error as Azure's SDK prints it.
 pub fn azure_error(code: &str, sentence: &str) -> String {
-    let url = format!("https://arm.test{}", provider_id("aks-vm").trim_start_matches("azure://"));
+    let url = format!(
+        "https://arm.test{}",
+        provider_id("aks-vm").trim_start_matches("azure://")
+    );
     let dashes = "-".repeat(80);
     format!(
         "PUT {url}\n{dashes}\nRESPONSE 403: 403 Forbidden\nERROR CODE: {code}\n{dashes}\n\
@@ -46,14 +49,19 @@ pub struct Object(pub Value);
 impl Object {
     /// `path` is the names of nested fields, with spaces between them.
     pub fn with(mut self, path: &str, value: impl Into<Value>) -> Self {
-        *path.split(' ').fold(&mut self.0, |inner, name| &mut inner[name]) = value.into();
+        *path
+            .split(' ')
+            .fold(&mut self.0, |inner, name| &mut inner[name]) = value.into();
         self
     }
 
     /// `state` is such as `Ready=False`.
     pub fn condition(mut self, state: &str, reason: &str, message: &str, age: i64) -> Self {
         let (kind, status) = state.split_once('=').unwrap();
-        let mut all = self.0["status"]["conditions"].as_array().cloned().unwrap_or_default();
+        let mut all = self.0["status"]["conditions"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
         all.retain(|it| it["type"] != kind);
         all.push(json!({"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": ago(age)}));
         self.0["status"]["conditions"] = all.into();
@@ -61,7 +69,9 @@ impl Object {
     }
 
     fn holds(self, kinds: &[&str], age: i64) -> Self {
-        kinds.iter().fold(self, |it, kind| it.condition(&format!("{kind}=True"), kind, "", age))
+        kinds.iter().fold(self, |it, kind| {
+            it.condition(&format!("{kind}=True"), kind, "", age)
+        })
     }
 
     fn name(&self) -> String {
@@ -84,16 +94,23 @@ impl Object {
     }
 
     pub fn limited(self, used: u32, allowed: u32) -> Self {
-        self.with("spec limits cpu", allowed).with("status resources cpu", used.to_string())
+        self.with("spec limits cpu", allowed)
+            .with("status resources cpu", used.to_string())
     }
 
     pub fn with_class_unready(self, reason: &str, message: &str) -> Self {
         self.condition("NodeClassReady=False", reason, message, 9)
-            .condition("Ready=False", "UnhealthyDependents", "NodeClassReady=False", 9)
+            .condition(
+                "Ready=False",
+                "UnhealthyDependents",
+                "NodeClassReady=False",
+                9,
+            )
     }
 
     pub fn without_its_class(self) -> Self {
-        self.of_class("defualt").with_class_unready("NodeClassNotFound", "NodeClass not found on cluster")
+        self.of_class("defualt")
+            .with_class_unready("NodeClassNotFound", "NodeClass not found on cluster")
     }
 
     // Claims.
@@ -101,7 +118,10 @@ impl Object {
     pub fn launched(self, age: i64) -> Self {
         let vm = provider_id(&format!("aks-{}", self.name()));
         self.with("status providerID", vm)
-            .with("metadata labels node.kubernetes.io/instance-type", "Standard_D2s_v3")
+            .with(
+                "metadata labels node.kubernetes.io/instance-type",
+                "Standard_D2s_v3",
+            )
             .with("metadata labels topology.kubernetes.io/zone", "eastus-1")
             .image("202608.06.0")
             .holds(&["Launched"], age)
@@ -113,16 +133,23 @@ impl Object {
 
     pub fn with_gpu(self) -> Self {
         self.with("metadata labels karpenter.azure.com/sku-gpu-count", "1")
-            .with("metadata labels node.kubernetes.io/instance-type", "Standard_NC6s_v3")
+            .with(
+                "metadata labels node.kubernetes.io/instance-type",
+                "Standard_NC6s_v3",
+            )
     }
 
     pub fn registered(self, age: i64) -> Self {
         let node = format!("aks-{}", self.name());
-        self.with("status nodeName", node).holds(&["Registered"], age)
+        self.with("status nodeName", node)
+            .holds(&["Registered"], age)
     }
 
     pub fn refused_by_policy(self, age: i64) -> Self {
-        let error = azure_error("RequestDisallowedByPolicy", "Resource was disallowed by policy 'Require the tag cost-centre'.");
+        let error = azure_error(
+            "RequestDisallowedByPolicy",
+            "Resource was disallowed by policy 'Require the tag cost-centre'.",
+        );
         self.condition("Launched=Unknown", "CreateInstanceFailed", &error, age)
     }
 
@@ -148,7 +175,9 @@ impl Object {
     }
 
     pub fn running_on(self, node: &str) -> Self {
-        self.with("spec nodeName", node).with("status phase", "Running").holds(&["PodScheduled"], HOUR)
+        self.with("spec nodeName", node)
+            .with("status phase", "Running")
+            .holds(&["PodScheduled"], HOUR)
     }
 
     pub fn stuck_on(self, node: &str, reason: &str, message: &str) -> Self {
@@ -156,7 +185,9 @@ impl Object {
             "name": "app", "image": "app", "imageID": "", "ready": false, "restartCount": 0,
             "state": {"waiting": {"reason": reason, "message": message}},
         });
-        self.with("spec nodeName", node).with("status containerStatuses", [container]).holds(&["PodScheduled"], 9)
+        self.with("spec nodeName", node)
+            .with("status containerStatuses", [container])
+            .holds(&["PodScheduled"], 9)
     }
 }
 
@@ -170,13 +201,26 @@ fn class_reference() -> Value {
 
 pub fn class(name: &str) -> Object {
     object("karpenter.azure.com/v1beta1", "AKSNodeClass", name)
-        .with("spec", json!({"imageFamily": "Ubuntu", "osDiskSizeGB": 128}))
+        .with(
+            "spec",
+            json!({"imageFamily": "Ubuntu", "osDiskSizeGB": 128}),
+        )
         .with("status kubernetesVersion", "1.34.3")
-        .holds(&["KubernetesVersionReady", "ImagesReady", "SubnetsReady", "ValidationSucceeded", "Ready"], 3 * DAY)
+        .holds(
+            &[
+                "KubernetesVersionReady",
+                "ImagesReady",
+                "SubnetsReady",
+                "ValidationSucceeded",
+                "Ready",
+            ],
+            3 * DAY,
+        )
 }
 
 pub fn pool(name: &str) -> Object {
-    let requirement = json!({"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]});
+    let requirement =
+        json!({"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]});
     let template = json!({"expireAfter": "Never", "nodeClassRef": class_reference(), "requirements": [requirement]});
     object("karpenter.sh/v1", "NodePool", name)
         .with("spec template spec", template)
@@ -187,11 +231,24 @@ pub fn pool(name: &str) -> Object {
 pub fn claim(name: &str, age: i64) -> Object {
     let awaiting = "object is awaiting reconciliation";
     object("karpenter.sh/v1", "NodeClaim", name)
-        .with("metadata labels karpenter.sh/nodepool", name.rsplit_once('-').unwrap().0)
+        .with(
+            "metadata labels karpenter.sh/nodepool",
+            name.rsplit_once('-').unwrap().0,
+        )
         .with("spec nodeClassRef", class_reference())
         .condition("Launched=Unknown", "AwaitingReconciliation", awaiting, age)
-        .condition("Registered=Unknown", "NodeNotFound", "Node not registered with cluster", age)
-        .condition("Initialized=Unknown", "AwaitingReconciliation", awaiting, age)
+        .condition(
+            "Registered=Unknown",
+            "NodeNotFound",
+            "Node not registered with cluster",
+            age,
+        )
+        .condition(
+            "Initialized=Unknown",
+            "AwaitingReconciliation",
+            awaiting,
+            age,
+        )
 }
 
 /// A claim whose VM Azure has accepted, and which has no Node.
@@ -201,7 +258,9 @@ pub fn vm(name: &str, age: i64) -> Object {
 
 /// A claim whose Node has become usable.
 pub fn joined(name: &str, age: i64) -> Object {
-    vm(name, age + 2).registered(age).holds(&["Initialized", "Ready"], age)
+    vm(name, age + 2)
+        .registered(age)
+        .holds(&["Initialized", "Ready"], age)
 }
 
 /// The Node of the claim with this name.
@@ -210,20 +269,36 @@ pub fn node(claim: &str, age: i64) -> Object {
     object("v1", "Node", &format!("aks-{claim}"))
         .with("metadata labels", labels)
         .with("status nodeInfo kubeletVersion", "v1.34.3")
-        .condition("Ready=True", "KubeletReady", "kubelet is posting ready status", age)
+        .condition(
+            "Ready=True",
+            "KubeletReady",
+            "kubelet is posting ready status",
+            age,
+        )
 }
 
 pub fn dead_node(claim: &str) -> Object {
-    node(claim, DAY).condition("Ready=Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status.", 3 * HOUR)
+    node(claim, DAY).condition(
+        "Ready=Unknown",
+        "NodeStatusUnknown",
+        "Kubelet stopped posting node status.",
+        3 * HOUR,
+    )
 }
 
 /// A Deployment's pod, for which the scheduler has found no node. The harness's scheduler leaves it alone.
 pub fn pod(deployment: &str, number: usize, age: i64) -> Object {
     let container = json!({"name": "app", "image": "app", "resources": {"requests": {"cpu": "1"}}});
     object("v1", "Pod", &format!("{deployment}-5d4f-{number}"))
-        .with("metadata labels", json!({"app": deployment, "pod-template-hash": "5d4f"}))
+        .with(
+            "metadata labels",
+            json!({"app": deployment, "pod-template-hash": "5d4f"}),
+        )
         .owned_by("ReplicaSet", &format!("{deployment}-5d4f"))
-        .with("spec", json!({"schedulerName": "none", "containers": [container]}))
+        .with(
+            "spec",
+            json!({"schedulerName": "none", "containers": [container]}),
+        )
         .condition("PodScheduled=False", "Unschedulable", NO_ROOM, age)
 }
 
@@ -263,14 +338,18 @@ impl Stage {
 
     /// Changes the spec as this tool, that long ago.
     pub fn edit(&self, path: &str, spec: &Value, tool: &str, age: i64) {
-        let mut edited = self.api.patch(&format!("{path}?fieldManager={tool}"), &json!({"spec": spec}));
+        let mut edited = self.api.patch(
+            &format!("{path}?fieldManager={tool}"),
+            &json!({"spec": spec}),
+        );
         let mut writers = edited["metadata"]["managedFields"].take();
         for writer in writers.as_array_mut().unwrap() {
             if writer["manager"] == tool {
                 writer["time"] = ago(age).into();
             }
         }
-        self.api.patch(path, &json!({"metadata": {"managedFields": writers}}));
+        self.api
+            .patch(path, &json!({"metadata": {"managedFields": writers}}));
     }
 
     /// `what` is the source and the reason, such as `karpenter Nominated`.
@@ -283,27 +362,48 @@ impl Stage {
             "firstTimestamp": ago(age), "lastTimestamp": ago(age),
         });
         let namespace = about["namespace"].as_str().unwrap_or("default");
-        self.api.create(&format!("/api/v1/namespaces/{namespace}/events"), &event);
+        self.api
+            .create(&format!("/api/v1/namespaces/{namespace}/events"), &event);
     }
 
     pub fn add_nominated(&self, pod: Object, claim: &str, age: i64) -> Value {
         let pod = self.add(pod);
-        self.event(&pod, "karpenter Nominated", &format!("Pod should schedule on: nodeclaim/{claim}"), age);
+        self.event(
+            &pod,
+            "karpenter Nominated",
+            &format!("Pod should schedule on: nodeclaim/{claim}"),
+            age,
+        );
         pod
     }
 
     /// Karpenter repeats a refusal every five minutes.
     pub fn add_refused(&self, pod: Object, why: &str) {
-        self.event(&self.add(pod), "karpenter FailedScheduling", &format!("Failed to schedule pod, {why}"), 3);
+        self.event(
+            &self.add(pod),
+            "karpenter FailedScheduling",
+            &format!("Failed to schedule pod, {why}"),
+            3,
+        );
     }
 
     /// All that is left of a claim that Karpenter deleted as its launch failed.
     pub fn lost_claim(&self, name: &str, reason: &str, message: &str, age: i64) {
-        self.event(&json!({"kind": "NodeClaim", "name": name}), &format!("karpenter {reason}"), message, age);
+        self.event(
+            &json!({"kind": "NodeClaim", "name": name}),
+            &format!("karpenter {reason}"),
+            message,
+            age,
+        );
     }
 
     pub fn finds_no_size_for(&self, pool: &str, age: i64) {
         let message = "NodePool requirements filtered out all compatible available instance types";
-        self.event(&json!({"kind": "NodePool", "name": pool}), "karpenter NoCompatibleInstanceTypes", message, age);
+        self.event(
+            &json!({"kind": "NodePool", "name": pool}),
+            "karpenter NoCompatibleInstanceTypes",
+            message,
+            age,
+        );
     }
 }
