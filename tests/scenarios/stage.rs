@@ -19,7 +19,7 @@ use harness::{eventually, until};
 use serde_json::{Value, json};
 
 use crate::monitoring::assert_alerts_for;
-use objects::{EVENTS, PODS, ago, class};
+use objects::{EVENTS, PODS, ago, class, count_ages_from_now};
 
 /// The most lines that `why` may print.
 pub const SCREEN: usize = 25;
@@ -118,6 +118,7 @@ impl Stage {
         it.await_passes();
         // A claim counts for the token only if it is younger.
         next_second();
+        count_ages_from_now();
         it
     }
 
@@ -161,6 +162,7 @@ impl Stage {
     /// Removes all that Karpenter and the tenant have made, and puts the usual class back.
     pub fn clear(&self) {
         self.remove_objects();
+        count_ages_from_now();
         self.add(class("default"));
     }
 

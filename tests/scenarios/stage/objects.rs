@@ -1,6 +1,8 @@
 //! Objects in the shapes that Karpenter for Azure 1.14, the scheduler and the kubelet give them. Ages are in minutes.
 
-use chrono::{TimeDelta, Utc};
+use std::cell::Cell;
+
+use chrono::{DateTime, TimeDelta, Utc};
 use harness::aks::{NODES, stamp};
 use harness::api::text;
 use harness::karpenter::{CLAIMS, CLASSES, POOLS, provider_id};
@@ -16,9 +18,18 @@ pub const DAY: i64 = 24 * HOUR;
 const GALLERY: &str = "/CommunityGalleries/AKSUbuntu/images/2404gen2containerd/versions";
 const NO_ROOM: &str = "0/2 nodes are available: 2 Insufficient cpu. no new claims to deallocate, preemption: 0/2 nodes are available: 2 Preemption is not helpful for scheduling.";
 
+thread_local! {
+    /// One moment for a whole cluster, so that equal ages are equal times and what is listed keeps its order.
+    static NOW: Cell<DateTime<Utc>> = Cell::new(Utc::now());
+}
+
+pub(super) fn count_ages_from_now() {
+    NOW.set(Utc::now());
+}
+
 /// A little more than that, since joinkeeper goes by the API server's clock, which it knows only to a second.
 pub fn ago(minutes: i64) -> String {
-    stamp(Utc::now() - TimeDelta::minutes(minutes) - TimeDelta::seconds(3))
+    stamp(NOW.get() - TimeDelta::minutes(minutes) - TimeDelta::seconds(3))
 }
 
 /// An error as Azure's SDK prints it.
