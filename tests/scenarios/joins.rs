@@ -128,11 +128,16 @@ fn a_backend_pool_of_type_node_ip_is_named_beside_azure_s_error() {
             "/long/path".repeat(60)
         )
     };
-    world.claim(Claim::new("first").launch_failed(&error("MissingApiVersionParameter")));
+    world.status().is(0, &["IpBasedBackendPool"]);
+    world.claim(Claim::new("first").launch_failed(&error("AuthorizationFailed")));
+    world.status().is(1, &["LaunchFailed"]);
+
+    world.claim(Claim::new("first").launch_failed(&error(
+        "CannotMixIPBasedAddressesAndIPConfigurationsOnLoadBalancerBackendAddressPool",
+    )));
     let status = world
         .status()
-        .is(1, &["IpBasedBackendPool", "LaunchFailed"])
-        .says("LaunchFailed", "MissingApiVersionParameter");
+        .is(1, &["IpBasedBackendPool", "LaunchFailed"]);
     assert!(
         status.json["next"]
             .as_str()
@@ -140,12 +145,7 @@ fn a_backend_pool_of_type_node_ip_is_named_beside_azure_s_error() {
             .ends_with("--resource-group 'test' --name 'test' --load-balancer-backend-pool-type nodeIPConfiguration"),
         "the cause comes before the symptom"
     );
-
     world.variables.clear();
-    world.status().is(1, &["LaunchFailed"]);
-    world.claim(Claim::new("first").launch_failed(&error(
-        "CannotMixIPBasedAddressesAndIPConfigurationsOnLoadBalancerBackendAddressPool",
-    )));
     world
         .status()
         .is(1, &["IpBasedBackendPool", "LaunchFailed"]);

@@ -28,7 +28,7 @@ pub struct Stage {
     pub world: World,
     /// Whether Karpenter is in sight, and so has a keeper.
     is_self_hosted: bool,
-    log: Arc<Mutex<String>>,
+    log: Arc<Mutex<Vec<String>>>,
     /// They are reported together at the end, so that one run shows them all.
     mismatches: RefCell<Vec<String>>,
 }
@@ -140,7 +140,7 @@ impl Stage {
         let (log, admin) = (it.log.clone(), format!("Bearer {}", it.admin_token));
         it.proxy.inject(move |request| {
             if request.path.contains("/log?") && request.headers["authorization"] == admin {
-                Fault::Reply(200, log.lock().unwrap().clone())
+                Fault::Reply(200, log.lock().unwrap().join("\n"))
             } else {
                 Fault::None
             }
@@ -180,7 +180,7 @@ impl Stage {
             "level": "ERROR", "time": ago(2), "logger": "controller", "message": "Reconciler error",
             "controller": controller, kind: {"name": name}, "error": error,
         });
-        *self.log.lock().unwrap() += &format!("{line}\n");
+        self.log.lock().unwrap().push(line.to_string());
     }
 
     /// Judges the cluster by `status`, `why` and a new operator, compares all that with its snapshot, and clears it.

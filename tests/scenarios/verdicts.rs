@@ -113,7 +113,11 @@ fn a_pool_makes_a_claim_or_says_why_not() {
             ),
     );
     it.is("pool-is-invalid", no(&["NodePoolBlocked"]));
+}
 
+#[test]
+fn a_pool_that_is_ready_may_have_no_size_or_no_room() {
+    let it = Stage::self_hosted();
     let size =
         json!({"key": "karpenter.azure.com/sku-name", "operator": "In", "values": ["Standard_Z9"]});
     it.add(pool("general").with("spec template spec requirements", [size]));

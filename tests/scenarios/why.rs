@@ -4,6 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use harness::cluster::BINDINGS;
+use harness::joinkeeper::Operator;
 use harness::process::Outcome;
 use harness::until;
 use serde_json::{Value, json};
@@ -254,6 +255,29 @@ fn account_with(it: &Stage, name: &str, bindings: &str, role: &str) -> String {
     token
 }
 
+/// Its report is believed only while its pod is ready. Returns once it has reported all.
+fn operator_in_a_pod(it: &Stage, token: &str) -> Operator {
+    let own_pod = pod("joinkeeper", 0, 9).running_on("stand-in");
+    it.add(own_pod.condition("Ready=True", "", "", 9));
+    let mut run = in_context(
+        it,
+        token,
+        "shop",
+        "run -n kube-system --recheck-interval 1s",
+    );
+    let operator = it.start(run.env("HOSTNAME", "joinkeeper-5d4f-0"));
+    operator.await_metric(AT_LAUNCH, 2);
+    operator.await_metric(r#"pods_waiting{namespace="shop",step="nodepool"}"#, 1);
+    until("a pod is told, and the keeper has reported", || {
+        let report = it
+            .api
+            .get("/api/v1/namespaces/kube-system/configmaps/joinkeeper-keeper");
+        !it.told_to_pods().is_empty()
+            && report.is_some_and(|it| it.to_string().contains("joinkeeper-5d4f-0"))
+    });
+    operator
+}
+
 #[test]
 fn each_level_of_rights_gets_all_that_it_may_see() {
     let it = Stage::self_hosted();
@@ -290,26 +314,8 @@ fn each_level_of_rights_gets_all_that_it_may_see() {
     };
     let alone = run_as(&tenant, "why deploy/web").exits(1);
 
-    // A report is believed while its writer's pod is ready.
-    let own_pod = pod("joinkeeper", 0, 9).running_on("stand-in");
-    it.add(own_pod.condition("Ready=True", "", "", 9));
     let token = it.account_token(&it.account(&[]), &Value::Null);
-    let mut run = in_context(
-        &it,
-        &token,
-        "shop",
-        "run -n kube-system --recheck-interval 1s",
-    );
-    let operator = it.start(run.env("HOSTNAME", "joinkeeper-5d4f-0"));
-    operator.await_metric(AT_LAUNCH, 2);
-    operator.await_metric(r#"pods_waiting{namespace="shop",step="nodepool"}"#, 1);
-    until("a pod is told, and the keeper has reported", || {
-        let report = it
-            .api
-            .get("/api/v1/namespaces/kube-system/configmaps/joinkeeper-keeper");
-        !it.told_to_pods().is_empty()
-            && report.is_some_and(|it| it.to_string().contains("joinkeeper-5d4f-0"))
-    });
+    let operator = operator_in_a_pod(&it, &token);
 
     let answers = [
         (
@@ -366,6 +372,15 @@ fn each_level_of_rights_gets_all_that_it_may_see() {
             .stdout,
     );
 
+    assert_a_workload_is_told_once(&it, &operator);
+    let by_operator = format!("Bearer {token}");
+    let reads_a_log = |request: &harness::http::Request| {
+        request.path.contains("/log?") && request.headers["authorization"] == by_operator
+    };
+    assert_eq!(it.proxy.count(reads_a_log), 0);
+}
+
+fn assert_a_workload_is_told_once(it: &Stage, operator: &Operator) {
     // More pods, so that the operator is known to have judged the first again.
     for number in 2..4 {
         it.add_nominated(pod("web", number, 3), "general-a", 3);
@@ -384,9 +399,4 @@ fn each_level_of_rights_gets_all_that_it_may_see() {
     until("their series is gone", || {
         operator.metric(AT_LAUNCH).is_none()
     });
-    let by_operator = format!("Bearer {token}");
-    let reads_a_log = |request: &harness::http::Request| {
-        request.path.contains("/log?") && request.headers["authorization"] == by_operator
-    };
-    assert_eq!(it.proxy.count(reads_a_log), 0);
 }
