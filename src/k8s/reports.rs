@@ -69,7 +69,12 @@ impl Client {
             ..report.clone()
         };
         let is_same = serde_json::json!(stored) == serde_json::json!(as_theirs);
-        Ok(is_same && (stored.pod == report.pod || self.is_ready(&stored.pod).await == Ok(true)))
+        if !is_same || stored.pod == report.pod {
+            return Ok(is_same);
+        }
+        // The keeper reads no pod outside Karpenter's namespace, not even its own replica's.
+        let is_near = stored.pod.split('/').next() == Some(&settings.namespace);
+        Ok((part == Part::Diagnosis || is_near) && self.is_ready(&stored.pod).await == Ok(true))
     }
 
     async fn is_ready(&self, pod: &str) -> ApiResult<bool> {
