@@ -38,10 +38,6 @@ rules:
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests]
     verbs: [list, watch]
-  - apiGroups: [apps]
-    resources: [daemonsets]
-    resourceNames: [calico-node]
-    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -58,13 +54,17 @@ rules:
   # Karpenter says why a pod fits no NodePool in an Event in the pod's namespace, and why a launch failed in one in `default`.
   - apiGroups: [""]
     resources: [events]
-    verbs: [list, watch, create, patch]
+    verbs: [list, watch, create]
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
     verbs: [list, watch]
   - apiGroups: [karpenter.azure.com]
     resources: [aksnodeclasses]
     verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [calico-node]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -84,10 +84,6 @@ rules:
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests]
     verbs: [list, watch]
-  - apiGroups: [apps]
-    resources: [daemonsets]
-    resourceNames: [calico-node]
-    verbs: [list]
 ---
 # For people: all of `status` and `why`, with no Secret and no log. It is bound to nobody.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -102,6 +98,9 @@ rules:
   - apiGroups: [""]
     resources: [pods, events, nodes]
     verbs: [get, list]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [joinkeeper-keeper, joinkeeper-diagnosis, cluster-info]
@@ -236,11 +235,11 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: joinkeeper-cluster-info
+  name: joinkeeper-diagnosis-cluster-info
   namespace: "kube-public"
   labels:
     app.kubernetes.io/instance: joinkeeper
-    app.kubernetes.io/name: joinkeeper
+    app.kubernetes.io/name: joinkeeper-diagnosis
     app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups: [""]
@@ -272,7 +271,61 @@ rules:
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
+kind: RoleBinding
+metadata:
+  name: joinkeeper-tokens
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper
+    app.kubernetes.io/version: 0.2.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: joinkeeper-tokens
+subjects:
+  - kind: ServiceAccount
+    name: "joinkeeper"
+    namespace: "kube-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: joinkeeper-karpenter
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper
+    app.kubernetes.io/version: 0.2.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: joinkeeper-karpenter
+subjects:
+  - kind: ServiceAccount
+    name: "joinkeeper"
+    namespace: "kube-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: joinkeeper-report
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/instance: joinkeeper
+    app.kubernetes.io/name: joinkeeper
+    app.kubernetes.io/version: 0.2.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: joinkeeper-report
+subjects:
+  - kind: ServiceAccount
+    name: "joinkeeper"
+    namespace: "kube-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
 metadata:
   name: joinkeeper-diagnosis-cluster-info
   namespace: "kube-public"
@@ -280,97 +333,10 @@ metadata:
     app.kubernetes.io/instance: joinkeeper
     app.kubernetes.io/name: joinkeeper-diagnosis
     app.kubernetes.io/version: 0.2.0
-rules:
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [cluster-info]
-    verbs: [get]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: joinkeeper-tokens
-  namespace: "kube-system"
-  labels:
-    app.kubernetes.io/instance: joinkeeper
-    app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: joinkeeper-tokens
-subjects:
-  - kind: ServiceAccount
-    name: "joinkeeper"
-    namespace: "kube-system"
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: joinkeeper-karpenter
-  namespace: "kube-system"
-  labels:
-    app.kubernetes.io/instance: joinkeeper
-    app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.2.0
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: joinkeeper-karpenter
-subjects:
-  - kind: ServiceAccount
-    name: "joinkeeper"
-    namespace: "kube-system"
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: joinkeeper-report
-  namespace: "kube-system"
-  labels:
-    app.kubernetes.io/instance: joinkeeper
-    app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.2.0
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: joinkeeper-report
-subjects:
-  - kind: ServiceAccount
-    name: "joinkeeper"
-    namespace: "kube-system"
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: joinkeeper-cluster-info
-  namespace: "kube-public"
-  labels:
-    app.kubernetes.io/instance: joinkeeper
-    app.kubernetes.io/name: joinkeeper
-    app.kubernetes.io/version: 0.2.0
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: joinkeeper-cluster-info
-subjects:
-  - kind: ServiceAccount
-    name: "joinkeeper"
-    namespace: "kube-system"
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: joinkeeper-diagnosis-report
-  namespace: "kube-system"
-  labels:
-    app.kubernetes.io/instance: joinkeeper
-    app.kubernetes.io/name: joinkeeper-diagnosis
-    app.kubernetes.io/version: 0.2.0
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: joinkeeper-diagnosis-report
+  name: joinkeeper-diagnosis-cluster-info
 subjects:
   - kind: ServiceAccount
     name: "joinkeeper-diagnosis"
@@ -379,8 +345,8 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: joinkeeper-diagnosis-cluster-info
-  namespace: "kube-public"
+  name: joinkeeper-diagnosis-report
+  namespace: "kube-system"
   labels:
     app.kubernetes.io/instance: joinkeeper
     app.kubernetes.io/name: joinkeeper-diagnosis
@@ -388,7 +354,7 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: joinkeeper-diagnosis-cluster-info
+  name: joinkeeper-diagnosis-report
 subjects:
   - kind: ServiceAccount
     name: "joinkeeper-diagnosis"

@@ -59,11 +59,11 @@
     - apiVersion: rbac.authorization.k8s.io/v1
       kind: Role
       metadata:
-        name: $(JOINKEEPER_ACCOUNT)-cluster-info
+        name: $(JOINKEEPER_ACCOUNT)-diagnosis-cluster-info
         namespace: "kube-public"
         labels:
           app.kubernetes.io/instance: joinkeeper
-          app.kubernetes.io/name: joinkeeper
+          app.kubernetes.io/name: joinkeeper-diagnosis
           app.kubernetes.io/version: 0.2.0
       rules:
         - apiGroups: [""]
@@ -92,7 +92,58 @@
           resources: [deployments]
           verbs: [list, watch]
     - apiVersion: rbac.authorization.k8s.io/v1
-      kind: Role
+      kind: RoleBinding
+      metadata:
+        name: $(JOINKEEPER_ACCOUNT)-tokens
+        namespace: "kube-system"
+        labels:
+          app.kubernetes.io/instance: joinkeeper
+          app.kubernetes.io/name: joinkeeper
+          app.kubernetes.io/version: 0.2.0
+      roleRef:
+        apiGroup: rbac.authorization.k8s.io
+        kind: Role
+        name: $(JOINKEEPER_ACCOUNT)-tokens
+      subjects:
+        - kind: ServiceAccount
+          name: "$(JOINKEEPER_ACCOUNT)"
+          namespace: "$(JOINKEEPER_NAMESPACE)"
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: RoleBinding
+      metadata:
+        name: $(JOINKEEPER_ACCOUNT)-karpenter
+        namespace: "kube-system"
+        labels:
+          app.kubernetes.io/instance: joinkeeper
+          app.kubernetes.io/name: joinkeeper
+          app.kubernetes.io/version: 0.2.0
+      roleRef:
+        apiGroup: rbac.authorization.k8s.io
+        kind: Role
+        name: $(JOINKEEPER_ACCOUNT)-karpenter
+      subjects:
+        - kind: ServiceAccount
+          name: "$(JOINKEEPER_ACCOUNT)"
+          namespace: "$(JOINKEEPER_NAMESPACE)"
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: RoleBinding
+      metadata:
+        name: $(JOINKEEPER_ACCOUNT)-report
+        namespace: "kube-system"
+        labels:
+          app.kubernetes.io/instance: joinkeeper
+          app.kubernetes.io/name: joinkeeper
+          app.kubernetes.io/version: 0.2.0
+      roleRef:
+        apiGroup: rbac.authorization.k8s.io
+        kind: Role
+        name: $(JOINKEEPER_ACCOUNT)-report
+      subjects:
+        - kind: ServiceAccount
+          name: "$(JOINKEEPER_ACCOUNT)"
+          namespace: "$(JOINKEEPER_NAMESPACE)"
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: RoleBinding
       metadata:
         name: $(JOINKEEPER_ACCOUNT)-diagnosis-cluster-info
         namespace: "kube-public"
@@ -100,92 +151,10 @@
           app.kubernetes.io/instance: joinkeeper
           app.kubernetes.io/name: joinkeeper-diagnosis
           app.kubernetes.io/version: 0.2.0
-      rules:
-        - apiGroups: [""]
-          resources: [configmaps]
-          resourceNames: [cluster-info]
-          verbs: [get]
-    - apiVersion: rbac.authorization.k8s.io/v1
-      kind: RoleBinding
-      metadata:
-        name: $(JOINKEEPER_ACCOUNT)-tokens
-        namespace: "kube-system"
-        labels:
-          app.kubernetes.io/instance: joinkeeper
-          app.kubernetes.io/name: joinkeeper
-          app.kubernetes.io/version: 0.2.0
       roleRef:
         apiGroup: rbac.authorization.k8s.io
         kind: Role
-        name: $(JOINKEEPER_ACCOUNT)-tokens
-      subjects:
-        - kind: ServiceAccount
-          name: "$(JOINKEEPER_ACCOUNT)"
-          namespace: "$(JOINKEEPER_NAMESPACE)"
-    - apiVersion: rbac.authorization.k8s.io/v1
-      kind: RoleBinding
-      metadata:
-        name: $(JOINKEEPER_ACCOUNT)-karpenter
-        namespace: "kube-system"
-        labels:
-          app.kubernetes.io/instance: joinkeeper
-          app.kubernetes.io/name: joinkeeper
-          app.kubernetes.io/version: 0.2.0
-      roleRef:
-        apiGroup: rbac.authorization.k8s.io
-        kind: Role
-        name: $(JOINKEEPER_ACCOUNT)-karpenter
-      subjects:
-        - kind: ServiceAccount
-          name: "$(JOINKEEPER_ACCOUNT)"
-          namespace: "$(JOINKEEPER_NAMESPACE)"
-    - apiVersion: rbac.authorization.k8s.io/v1
-      kind: RoleBinding
-      metadata:
-        name: $(JOINKEEPER_ACCOUNT)-report
-        namespace: "kube-system"
-        labels:
-          app.kubernetes.io/instance: joinkeeper
-          app.kubernetes.io/name: joinkeeper
-          app.kubernetes.io/version: 0.2.0
-      roleRef:
-        apiGroup: rbac.authorization.k8s.io
-        kind: Role
-        name: $(JOINKEEPER_ACCOUNT)-report
-      subjects:
-        - kind: ServiceAccount
-          name: "$(JOINKEEPER_ACCOUNT)"
-          namespace: "$(JOINKEEPER_NAMESPACE)"
-    - apiVersion: rbac.authorization.k8s.io/v1
-      kind: RoleBinding
-      metadata:
-        name: $(JOINKEEPER_ACCOUNT)-cluster-info
-        namespace: "kube-public"
-        labels:
-          app.kubernetes.io/instance: joinkeeper
-          app.kubernetes.io/name: joinkeeper
-          app.kubernetes.io/version: 0.2.0
-      roleRef:
-        apiGroup: rbac.authorization.k8s.io
-        kind: Role
-        name: $(JOINKEEPER_ACCOUNT)-cluster-info
-      subjects:
-        - kind: ServiceAccount
-          name: "$(JOINKEEPER_ACCOUNT)"
-          namespace: "$(JOINKEEPER_NAMESPACE)"
-    - apiVersion: rbac.authorization.k8s.io/v1
-      kind: RoleBinding
-      metadata:
-        name: $(JOINKEEPER_ACCOUNT)-diagnosis-report
-        namespace: "kube-system"
-        labels:
-          app.kubernetes.io/instance: joinkeeper
-          app.kubernetes.io/name: joinkeeper-diagnosis
-          app.kubernetes.io/version: 0.2.0
-      roleRef:
-        apiGroup: rbac.authorization.k8s.io
-        kind: Role
-        name: $(JOINKEEPER_ACCOUNT)-diagnosis-report
+        name: $(JOINKEEPER_ACCOUNT)-diagnosis-cluster-info
       subjects:
         - kind: ServiceAccount
           name: "$(JOINKEEPER_DIAGNOSIS_ACCOUNT)"
@@ -193,8 +162,8 @@
     - apiVersion: rbac.authorization.k8s.io/v1
       kind: RoleBinding
       metadata:
-        name: $(JOINKEEPER_ACCOUNT)-diagnosis-cluster-info
-        namespace: "kube-public"
+        name: $(JOINKEEPER_ACCOUNT)-diagnosis-report
+        namespace: "kube-system"
         labels:
           app.kubernetes.io/instance: joinkeeper
           app.kubernetes.io/name: joinkeeper-diagnosis
@@ -202,7 +171,7 @@
       roleRef:
         apiGroup: rbac.authorization.k8s.io
         kind: Role
-        name: $(JOINKEEPER_ACCOUNT)-diagnosis-cluster-info
+        name: $(JOINKEEPER_ACCOUNT)-diagnosis-report
       subjects:
         - kind: ServiceAccount
           name: "$(JOINKEEPER_DIAGNOSIS_ACCOUNT)"

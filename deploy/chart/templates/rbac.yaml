@@ -45,10 +45,6 @@
 - apiGroups: [certificates.k8s.io]
   resources: [certificatesigningrequests]
   verbs: [list, watch]
-- apiGroups: [apps]
-  resources: [daemonsets]
-  resourceNames: [calico-node]
-  verbs: [list]
 {{- end }}
 
 {{- define "joinkeeper.rules.report" }}
@@ -75,13 +71,17 @@
 # Karpenter says why a pod fits no NodePool in an Event in the pod's namespace, and why a launch failed in one in `default`.
 - apiGroups: [""]
   resources: [events]
-  verbs: [list, watch{{ if not .Values.dryRun }}, create, patch{{ end }}]
+  verbs: [list, watch{{ if not .Values.dryRun }}, create{{ end }}]
 - apiGroups: [karpenter.sh]
   resources: [nodepools]
   verbs: [list, watch]
 - apiGroups: [karpenter.azure.com]
   resources: [aksnodeclasses]
   verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [daemonsets]
+  resourceNames: [calico-node]
+  verbs: [list]
 {{- end }}
 
 {{- define "joinkeeper.rights" }}
@@ -91,9 +91,9 @@
 {{- include "joinkeeper.grant" (dict "root" . "suffix" "karpenter" "namespace" $namespace) }}
 {{- else }}
 {{- include "joinkeeper.grant" (dict "root" . "suffix" "workloads") }}
+{{- include "joinkeeper.grant" (dict "root" . "suffix" "cluster-info" "namespace" "kube-public") }}
 {{- end }}
 {{- include "joinkeeper.grant" (dict "root" . "suffix" "report" "namespace" $namespace) }}
-{{- include "joinkeeper.grant" (dict "root" . "suffix" "cluster-info" "namespace" "kube-public") }}
 {{- include "joinkeeper.grant" (dict "root" . "suffix" "reader") }}
 {{- end }}
 

@@ -9,7 +9,6 @@ It therefore brings its own account, with the keeper's rights and policy.
 {{- include "joinkeeper.policy" . }}
 {{- include "joinkeeper.networkPolicy" . }}
 {{- include "joinkeeper.grant" (dict "root" . "suffix" "tokens" "namespace" "kube-system") }}
-{{- include "joinkeeper.grant" (dict "root" . "suffix" "cluster-info" "namespace" "kube-public") }}
 {{- include "joinkeeper.grant" (dict "root" . "suffix" "reader") }}
 {{- if has .Values.karpenter.namespace (list "kube-system" .Release.Namespace) }}
 {{- include "joinkeeper.grant" (dict "root" . "suffix" "karpenter" "namespace" .Values.karpenter.namespace) }}

@@ -75,7 +75,7 @@ fn assert_works_confined(world: &World, folder: &Path, namespace: &str, name: &s
     let elsewhere = format!("{namespaces}/ops/secrets");
     refused(&account, "GET", &elsewhere, &json!(null), "cannot list");
     let cluster_info = format!("{namespaces}/kube-public/configmaps/cluster-info");
-    assert_ne!(account.call("GET", &cluster_info, &json!(null)).0, 403);
+    assert_ne!(diagnosis.call("GET", &cluster_info, &json!(null)).0, 403);
     let events = format!("{namespaces}/default/events");
     refused(&account, "GET", &events, &json!(null), "cannot list");
     diagnosis.list(&events);

@@ -19,6 +19,7 @@ const RIGHTS: &str = "
     K.. create secrets karpenter *
     ... get,list,watch,patch,delete secrets karpenter other
     ... get,list,watch,create secrets tenant *
+    ... create subjectaccessreviews.authorization.k8s.io * *
     ... create serviceaccounts/token kube-system *
     K.. create pods/eviction karpenter *
     K.. delete pods karpenter *
@@ -34,10 +35,10 @@ const RIGHTS: &str = "
     ..V get pods tenant *
     .DV list events tenant *
     .DV list events * *
-    .D. watch,create,patch events * *
+    .D. watch,create events * *
     KD. create events karpenter *
     .D. create events tenant *
-    ... delete events tenant *
+    ... patch,delete events tenant *
     KDV list nodes * *
     KDV list nodeclaims.karpenter.sh * *
     KDV list certificatesigningrequests.certificates.k8s.io * *
@@ -60,6 +61,9 @@ const RIGHTS: &str = "
     ..V get,list replicasets.apps tenant *
     ..V get,list statefulsets.apps tenant *
     ..V get,list daemonsets.apps tenant *
+    .DV list daemonsets.apps * calico-node
+    ..V get persistentvolumeclaims tenant *
+    ..V get persistentvolumes * *
     ..V get,list jobs.batch tenant *
     ..V get,list cronjobs.batch tenant *
     K.. get leases.coordination.k8s.io karpenter karpenter-leader-election
@@ -70,7 +74,7 @@ const RIGHTS: &str = "
     .D. create,patch configmaps karpenter joinkeeper-diagnosis
     ... get,list,create,patch configmaps karpenter *
     ... create,patch configmaps tenant joinkeeper-keeper
-    KDV get configmaps kube-public cluster-info";
+    .DV get configmaps kube-public cluster-info";
 
 fn may(account: &Api, verb: &str, resource: &str, namespace: &str, name: &str) -> bool {
     let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
