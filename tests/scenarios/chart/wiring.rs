@@ -1,9 +1,11 @@
 //! The wirings of `docs/install.md`, as printed there, with Karpenter's real chart.
 
+use std::process::Command;
+
 use harness::aks::SECRETS;
 use harness::api::{decode, text};
 use harness::karpenter::{Karpenter, VARIABLE};
-use harness::process::Outcome;
+use harness::process::{Outcome, output};
 use harness::world::World;
 use harness::{eventually, outside_data, project, tools};
 use regex_lite::Regex;
@@ -80,6 +82,51 @@ fn each_wiring_changes_just_the_token_s_variable() {
         karpenter(&world, &with(json!({"name": VARIABLE})), &flags),
         expected
     );
+}
+
+#[test]
+#[ignore = "needs Karpenter's chart in HARNESS_OUTSIDE_DATA"]
+fn the_commands_wire_a_release_and_leave_no_file_with_its_token() {
+    let world = world();
+    let chart = outside_data("karpenter/chart").expect("HARNESS_OUTSIDE_DATA is set");
+    let (token, name) = (
+        world.add_token(),
+        json!({"name": "CLUSTER_NAME", "value": "mine"}),
+    );
+    let values =
+        json!({"replicas": 0, "controller": {"env": [{"name": VARIABLE, "value": token}, name]}});
+    let helm = |arguments: &str| output(world.tool("helm").args(arguments.split(' ')));
+    helm(&format!(
+        "install karpenter {} -n kube-system --skip-crds -f {}",
+        chart.display(),
+        world.file(&values.to_string()).display()
+    ));
+
+    let folder = harness::process::scratch();
+    output(
+        Command::new("/bin/sh")
+            .args(["-c", &example("Helm values", "sh")])
+            .env(
+                "PATH",
+                format!("{}:/usr/bin:/bin", tools::folder().display()),
+            )
+            .env("HOME", &world.folder)
+            .env("KUBECONFIG", world.kubeconfig())
+            .env("KARPENTER_CHART", &chart)
+            .env("KARPENTER_VERSION", "1.10.2")
+            .current_dir(&folder),
+    );
+    let path = "/apis/apps/v1/namespaces/kube-system/deployments/karpenter";
+    let mut deployment = Karpenter(world.api.get(path).unwrap());
+    let variables = deployment.pod()["containers"][0]["env"].take();
+    let wired = Karpenter::wired().pod()["containers"][0]["env"][0].take();
+    assert!(variables.as_array().unwrap().ends_with(&[name, wired]));
+    assert!(!variables.to_string().contains(&token));
+    for file in std::fs::read_dir(folder).unwrap() {
+        let content = std::fs::read_to_string(file.unwrap().path()).unwrap();
+        assert!(!content.contains(&token));
+    }
+    helm("uninstall karpenter -n kube-system");
 }
 
 #[test]
