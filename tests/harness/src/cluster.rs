@@ -49,6 +49,7 @@ pub struct Cluster {
     pub admin_token: String,
     /// The chart's releases, by their values.
     pub(crate) releases: Mutex<BTreeMap<Vec<String>, String>>,
+    etcd: String,
     server_flags: Vec<String>,
     server: Mutex<Option<Process>>,
     others: Vec<Process>,
@@ -116,6 +117,7 @@ impl Cluster {
             folder,
             authority,
             admin_token,
+            etcd: etcd.clone(),
             releases: Mutex::default(),
             server: Mutex::default(),
             others: Vec::new(),
@@ -197,6 +199,12 @@ impl Cluster {
 
     pub fn kill_api(&self) {
         self.server.lock().unwrap().take();
+    }
+
+    /// Has etcd forget what came before this version, as the API server does every five minutes.
+    pub fn compact(&self, version: &str) {
+        Api::new(&self.etcd, &self.api.authority, None)
+            .create("/v3/kv/compaction", &json!({"revision": version}));
     }
 
     pub fn kubeconfig(&self) -> PathBuf {

@@ -16,6 +16,8 @@ pub mod pki;
 pub mod pools;
 pub mod process;
 pub mod proxy;
+pub mod split;
+pub mod tenant;
 pub mod tools;
 mod turns;
 pub mod world;
