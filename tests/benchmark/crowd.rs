@@ -1,8 +1,10 @@
 //! Nodes, claims, CSRs, pods, Events and unrelated Secrets, of the sizes that real ones have.
 
+use std::ops::Range;
+
 use harness::aks::{CSRS, NODES, SECRETS};
 use harness::api::{encode, text};
-use harness::karpenter::{Claim, provider_id};
+use harness::karpenter::{Claim, condition, provider_id};
 use harness::pki::node_request;
 use harness::pools::waiting_pod;
 use harness::world::World;
@@ -27,12 +29,15 @@ fn node(number: usize) -> Value {
         "AKSUbuntu-2204gen2containerd-202607.08.0".into();
     let image = |number| json!({"names": [format!("registry.example/team/image-{number}@sha256:{:064}", 0), format!("registry.example/team/image-{number}:v1.2.3")], "sizeBytes": 123_456_789});
     let name = format!("node-{number}");
-    json!({"metadata": {"name": name, "labels": labels}, "spec": {"providerID": provider_id(&name)}, "status": {"images": (0..50).map(image).collect::<Value>()}})
+    let status = json!({"images": (0..50).map(image).collect::<Value>(), "conditions": [condition("Ready", "True", "KubeletReady", "", 0)]});
+    json!({"metadata": {"name": name, "labels": labels}, "spec": {"providerID": provider_id(&name)}, "status": status})
 }
 
 /// About 6 KB, with its managed fields.
 fn claim(number: usize) -> Claim {
-    let mut claim = Claim::new(&format!("default-{number}")).registered();
+    let mut claim = Claim::new(&format!("default-{number}"))
+        .registered()
+        .condition("Initialized", "True", "Initialized", "", 0);
     claim.0["metadata"]["labels"] = labels(25);
     claim.0["metadata"]["labels"]["karpenter.sh/nodepool"] = "default".into();
     let sizes: Value = (0..60)
@@ -61,7 +66,7 @@ fn issue_certificate(world: &World, token: &str, number: usize) {
 
 /// About 5 KB, most of it settings.
 fn pod(number: usize) -> Value {
-    let mut pod = waiting_pod(&format!("app{}", number % 200), number, 3);
+    let mut pod = waiting_pod(&format!("app{}", number % 1000), number, 3);
     let variable = |number| json!({"name": format!("SOME_SETTING_{number}"), "value": "a-value-of-ordinary-length"});
     pod["spec"]["containers"][0]["env"] = (0..40).map(variable).collect();
     pod
@@ -82,20 +87,38 @@ fn add_pods(world: &World, number: usize) {
     world.karpenter_event(&world.add_pod(&pod(number)), "FailedScheduling", &why, 0);
 }
 
-/// The Secrets go in `kube-system`, among the tokens.
-pub fn grow(world: &World, token: &str, numbers: std::ops::Range<usize>) {
+fn in_parallel(numbers: Range<usize>, add: impl Fn(usize) + Sync) {
     std::thread::scope(|scope| {
         for lane in 0..4 {
             let numbers = numbers.clone().skip(lane).step_by(4);
-            scope.spawn(move || {
-                for number in numbers {
-                    world.api.create(NODES, &node(number));
-                    world.claim(claim(number));
-                    issue_certificate(world, token, number);
-                    add_pods(world, number);
-                    world.api.create(SECRETS, &json!({"metadata": {"name": format!("other-{number}")}, "stringData": {"data": "x".repeat(2000)}}));
-                }
-            });
+            scope.spawn(|| numbers.for_each(&add));
         }
+    });
+}
+
+/// The Secrets go in `kube-system`, among the tokens.
+pub fn grow(world: &World, token: &str, numbers: Range<usize>) {
+    in_parallel(numbers, |number| {
+        world.api.create(NODES, &node(number));
+        world.claim(claim(number));
+        issue_certificate(world, token, number);
+        add_pods(world, number);
+        let secret = json!({"metadata": {"name": format!("other-{number}")}, "stringData": {"data": "x".repeat(2000)}});
+        world.api.create(SECRETS, &secret);
+    });
+}
+
+/// The kubelets' Events about other pods, in the workloads' namespace.
+pub fn add_events(world: &World, count: usize) {
+    in_parallel(0..count, |number| {
+        let pod =
+            json!({"kind": "Pod", "namespace": "karpenter", "name": format!("other-{number}")});
+        let event = json!({
+            "metadata": {"name": format!("other-{number}")}, "involvedObject": pod, "source": {"component": "kubelet"},
+            "type": "Normal", "reason": "Pulled", "message": "Container image \"app\" already present on machine",
+        });
+        world
+            .api
+            .create("/api/v1/namespaces/karpenter/events", &event);
     });
 }
