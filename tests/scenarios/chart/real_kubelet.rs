@@ -244,7 +244,8 @@ fn as_a_sidecar_it_repairs_a_revoked_token_with_one_restart_and_no_loop() {
 #[ignore = "slow; cargo matrix runs it"]
 fn whole_matrix_the_plain_manifests_repair_a_token_and_a_viewer_misses_the_keeper() {
     with_real_node_and_image(|node| {
-        kubectl(node, "apply -k deploy/manifests");
+        let apply = ["apply", "-k", "deploy/manifests"];
+        output(node.cluster.tool("kubectl").args(apply));
         await_both_at_work(node);
         node.cluster.deploy(Karpenter::wired());
         let first = holds_other_than(node, "");
