@@ -86,7 +86,7 @@ fn main() {
         "Another day, the token works and a pod is Pending: joinkeeper why deploy/ledger -n karpenter",
     );
     cut_off_a_subnet(&world);
-    let why = world.cli(&["why", "deploy/ledger", "-n", "karpenter"]);
+    let why = world.cli(&["why", "deploy/ledger", "--namespace", "karpenter"]);
     show(&why.exits(1).says("vnetSubnetID").stdout);
 }
 

@@ -12,6 +12,8 @@ use crate::model::time::{relative, stamp};
 use crate::model::{FailureKind, Health};
 
 const MOST_LINES: usize = 25;
+const WITH_MORE_RIGHTS: &str =
+    "With the role joinkeeper-viewer, this would show the NodePools, and how far each VM got.";
 
 /// How much is shown: the lines of each part, and the bytes of each quotation.
 #[derive(Clone, Copy)]
@@ -70,13 +72,12 @@ fn laid_out(
     for comparison in why.differs.iter().chain(&why.changed) {
         screen.section(&comparison.title, first(most, comparison.lines.clone()));
     }
-    let is_refused = question
-        .diagnosis
-        .failures()
-        .any(|it| it.kind == FailureKind::Forbidden);
+    let failure = question.diagnosis.pools.failure.as_ref();
+    let is_refused = failure.is_some_and(|it| it.kind == FailureKind::Forbidden);
+    // The fix comes last, since it leads to the command.
     let advice = [
+        (is_refused && why.pod.is_some()).then(|| WITH_MORE_RIGHTS.to_owned()),
         why.fix.as_ref().map(|fix| format!("Fix: {fix}")),
-        (is_refused && why.pod.is_some()).then(|| "With the role joinkeeper-viewer, this would show the NodePools, and how far each VM got.".to_owned()),
     ];
     if why.next.is_some() || advice.iter().any(Option::is_some) {
         screen.line("");

@@ -108,6 +108,7 @@ fn flattened(spec: &Value, metadata: &ObjectMeta) -> Spec {
 fn fields(path: &str, value: &Value) -> Vec<(String, String)> {
     let below = |name: &str| format!("{path}.{name}").trim_start_matches('.').to_owned();
     match value {
+        Value::Null => Vec::new(),
         Value::Object(all) => all
             .iter()
             .flat_map(|(name, value)| fields(&below(name), value))
