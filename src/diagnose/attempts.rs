@@ -137,12 +137,14 @@ fn of_claims(input: &Input) -> Vec<Attempt> {
             None => JoinStage::Unknown,
         };
         let (step, outcome) = judge(input, claim, stage, node);
+        // Karpenter deletes a claim that is not launched within minutes. One that stays holds up all others.
+        let will_not_go = step == Step::Launch && !within(MEMORY, claim.began, input.now);
         Attempt {
             claim: claim.clone(),
             step,
             outcome,
             stage,
-            exists: !claim.deleting,
+            exists: !claim.deleting || will_not_go,
             last_seen: input.now,
         }
     };
@@ -167,7 +169,7 @@ fn judge(input: &Input, claim: &Claim, stage: JoinStage, node: Option<&Node>) ->
         (ClaimPhase::LaunchFailed(_), _) => (Step::Launch, Outcome::Failed),
         // A VM that has its certificate needs the token no more.
         (ClaimPhase::Launched { .. }, _)
-            if stage < JoinStage::Issued && had_dead_token(input, claim.created) =>
+            if stage < JoinStage::Issued && input.had_dead_token(claim.created) =>
         {
             (Step::Join, Outcome::Doomed)
         }
@@ -181,11 +183,6 @@ fn judge(input: &Input, claim: &Claim, stage: JoinStage, node: Option<&Node>) ->
         }
         (ClaimPhase::Registered { .. }, None) => (Step::Node, Outcome::Succeeded),
     }
-}
-
-fn had_dead_token(input: &Input, made: Time) -> bool {
-    let period = input.keeper.and_then(|report| report.dead_token);
-    period.is_some_and(|period| period.covers(made))
 }
 
 /// Karpenter deletes such a claim as soon as its launch fails.
@@ -228,7 +225,7 @@ fn of_condition(input: &Input, pool: &Pool, others: &[Attempt]) -> Option<Attemp
         .filter(has_waited_before)
         .map_or(*since, |it| it.began.max(*since));
     let is_doomed =
-        launch_error.is_none() && had_dead_token(input, after(failed_at, -KARPENTER_S_CYCLE));
+        launch_error.is_none() && input.had_dead_token(after(failed_at, -KARPENTER_S_CYCLE));
     (!is_doomed).then(|| gone(&pool.name, *since, launch_error.as_ref()))
 }
 

@@ -60,6 +60,12 @@ impl<'a> Input<'a> {
         self.keeper.map_or(&Holds::Unknown, |report| &report.holds)
     }
 
+    /// Whether a VM that was made at this time may have got a token that is dead.
+    pub fn had_dead_token(&self, made: Time) -> bool {
+        let period = self.keeper.and_then(|report| report.dead_token);
+        period.is_some_and(|period| period.covers(made))
+    }
+
     pub fn azure(&self) -> Option<&'a ClusterFacts> {
         self.keeper?.azure.as_ref()
     }

@@ -110,10 +110,11 @@ impl<'a> JudgedPool<'a> {
         match self.state {
             State::Blocked(Block::NoSize(event)) => is_recent(event.last),
             State::Blocked(_) => true,
+            // A shortage comes and goes, and Karpenter meets one whenever it looks for a cheaper VM.
             State::Failing(_) => self
                 .failures
                 .iter()
-                .any(|it| it.exists || is_recent(it.last_seen)),
+                .any(|it| it.exists || (is_recent(it.last_seen) && !it.is_shortage())),
             _ => false,
         }
     }

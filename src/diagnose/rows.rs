@@ -112,6 +112,7 @@ impl WaitingRow {
             Cause::HeldUp(pool) => at(Step::Launch, &format!("behind a NodeClaim of {pool}")),
             Cause::DeadToken => at(Step::Join, "the token is dead"),
             Cause::NotPlaced => at(Step::Node, "not placed on the node meant for it"),
+            Cause::Replaced => at(Step::Join, "its NodeClaims keep being replaced"),
             Cause::Coming(step) => at(step, "a node is on its way"),
             Cause::Autoscaled => at(
                 Step::Launch,

@@ -57,6 +57,8 @@ pub enum Cause<'a> {
     Skipped,
     /// The node that Karpenter meant for it has long been ready.
     NotPlaced,
+    /// It has been nominated for claim after claim, and each has gone without a word.
+    Replaced,
     /// Karpenter has said nothing of it for long.
     Ignored,
     /// A node is on its way, and has got as far as this step.
@@ -196,7 +198,7 @@ impl<'d, 'a> Trail<'d, 'a> {
         };
         let patience = diagnosis.settings.join_timeout * 3;
         let is_scale_up = |it: &&Event| {
-            it.reason == "TriggeredScaleUp" && within(patience, it.last, diagnosis.now)
+            it.reason == "TriggeredScaleUp" && within(patience, it.first, diagnosis.now)
         };
         Self {
             is_autoscaled: events.iter().any(is_scale_up),
@@ -256,6 +258,12 @@ impl<'d, 'a> Trail<'d, 'a> {
                     && is_long_ago(event.first)
             }
         };
+        let has_vanished = |event: &&&Event| {
+            event.message.word_after("nodeclaim/").is_some()
+                && self.nominated(event).is_none()
+                && is_long_ago(event.first)
+                && !self.diagnosis.had_dead_token(event.first)
+        };
         let claim = self
             .nominated(said)
             .filter(|it| it.exists && !it.has_succeeded());
@@ -271,6 +279,7 @@ impl<'d, 'a> Trail<'d, 'a> {
                 Some(Cause::BadClaim(&claim.claim.name))
             }
             _ if self.events.iter().any(was_in_vain) => Some(Cause::NotPlaced),
+            Some(_) if self.events.iter().filter(has_vanished).count() > 1 => Some(Cause::Replaced),
             Some((claim, _)) => Some(Cause::Coming(claim.step)),
             None => None,
         }
@@ -281,6 +290,11 @@ impl<'d, 'a> Trail<'d, 'a> {
         let refusal = self.said.filter(|it| it.reason == "FailedScheduling");
         let candidates = diagnosis.candidates(self.pod);
         let never_got_to_them = refusal.is_some_and(|it| !is_about_pools(&it.message));
+        let is_new = diagnosis.now - self.since < diagnosis.moment();
+        // Karpenter also refuses a pod whose volume is still being made.
+        if never_got_to_them && is_new {
+            return Cause::Unknown;
+        }
         if never_got_to_them || (candidates.is_empty() && diagnosis.pools.is_whole()) {
             return Cause::Refused;
         }
@@ -291,8 +305,7 @@ impl<'d, 'a> Trail<'d, 'a> {
         if let (None, Some(claim)) = (refusal, coming.next()) {
             return Cause::Coming(claim.step);
         }
-        let waited = diagnosis.now - self.since;
-        if refusal.is_none() && waited < diagnosis.moment() {
+        if refusal.is_none() && is_new {
             return Cause::Unknown;
         }
         let faults: Option<Vec<_>> = candidates
@@ -327,7 +340,9 @@ fn fault_for<'a>(pool: &JudgedPool<'a>, refusal: Option<&Event>) -> Option<Cause
     };
     match pool.state {
         State::Blocked(_) => Some(Cause::Broken(pool.name)),
-        State::Failing(_) if refusal.is_none() || lacks_sizes() => Some(Cause::Broken(pool.name)),
+        State::Failing(_) if refusal.is_none() || is_full || lacks_sizes() => {
+            Some(Cause::Broken(pool.name))
+        }
         _ => is_full.then_some(Cause::Full(pool.name)),
     }
 }

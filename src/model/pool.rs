@@ -62,7 +62,8 @@ pub struct Unready {
 }
 
 /// One entry of a pool's `limits`, with the quantities as Karpenter writes them.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, derive_more::Display)]
+#[display("{used} of {allowed} {resource}")]
 pub struct Limit {
     pub resource: String,
     pub used: String,

@@ -6,12 +6,13 @@ use super::words::{claims, delete, who_waits};
 use crate::diagnose::attempts::{Attempt, Outcome};
 use crate::diagnose::hints::{az_cluster, read_the_vm_s_logs};
 use crate::diagnose::known_faults::faults_with;
+use crate::diagnose::pools::JudgedPool;
 use crate::diagnose::workloads::{Cause, Diagnosis, Waiting};
 use crate::model::text::{prefixed, quoted};
 use crate::model::time::brief;
-use crate::model::{Holds, JoinStage, Problem};
+use crate::model::{Holds, JoinStage, Problem, Step};
 
-pub fn stuck(diagnosis: &Diagnosis, failed: &[&Attempt]) -> Option<Problem> {
+pub fn stuck(diagnosis: &Diagnosis, pool: &JudgedPool, failed: &[&Attempt]) -> Option<Problem> {
     let (settings, token) = (diagnosis.settings, about_the_token(diagnosis));
     let named = failed
         .iter()
@@ -23,10 +24,14 @@ pub fn stuck(diagnosis: &Diagnosis, failed: &[&Attempt]) -> Option<Problem> {
             "its last VMs did not join, and it has had NodeRegistrationHealthy=False {}. {token}",
             diagnosis.since(failed.first()?.began)
         );
-        let remedy = "Look again while a NodeClaim is waiting, to see how far its VM gets:";
-        return Some(
-            Problem::new(message, remedy).with_command(settings.kubectl("get nodeclaims")),
-        );
+        let Some(awaited) = pool.under_way.filter(|it| it.step == Step::Join) else {
+            let remedy = "Look again while a NodeClaim is waiting, to see how far its VM gets:";
+            let command = settings.kubectl("get nodeclaims");
+            return Some(Problem::new(message, remedy).with_command(command));
+        };
+        let so_far = how_far(awaited.stage);
+        let message = format!("{message} For NodeClaim {}, so far {so_far}.", awaited.name);
+        return Some(with_advice(diagnosis, message, awaited));
     };
     let by_stage = named
         .iter()
@@ -42,21 +47,26 @@ pub fn stuck(diagnosis: &Diagnosis, failed: &[&Attempt]) -> Option<Problem> {
         stages.join(" "),
         prefixed(" Karpenter says ", newest.not_registered.as_ref())
     );
-    let (remedy, command) = match newest.stage {
+    Some(with_advice(diagnosis, message, newest))
+}
+
+fn with_advice(diagnosis: &Diagnosis, message: String, claim: &Attempt) -> Problem {
+    let settings = diagnosis.settings;
+    let (remedy, command) = match claim.stage {
         JoinStage::CsrPending | JoinStage::CsrDenied => (
             "Check what approves and signs CSRs in this cluster. A denied CSR's conditions say who denied it, and why:".to_owned(),
             settings.kubectl("get csr"),
         ),
         JoinStage::Joined => (
             "Karpenter finds a Node by its provider id, which cloud-node-manager sets, so check that the Node has one:".to_owned(),
-            settings.kubectl(&format!("describe node {}", quoted(&newest.node_name()))),
+            settings.kubectl(&format!("describe node {}", quoted(&claim.node_name()))),
         ),
         _ => {
-            let read_logs = newest.provider_id().filter(|_| newest.exists).and_then(read_the_vm_s_logs);
-            (on_the_vm(diagnosis, newest), read_logs.unwrap_or_else(|| settings.kubectl("get nodeclaims")))
+            let read_logs = claim.provider_id().filter(|_| claim.exists).and_then(read_the_vm_s_logs);
+            (on_the_vm(diagnosis, claim), read_logs.unwrap_or_else(|| settings.kubectl("get nodeclaims")))
         }
     };
-    Some(Problem::new(message, remedy).with_command(command))
+    Problem::new(message, remedy).with_command(command)
 }
 
 fn how_far(stage: JoinStage) -> &'static str {

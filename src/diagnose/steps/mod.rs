@@ -93,7 +93,7 @@ pub fn fault_of(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Finding> {
         .filter(|it| it.step == step)
         .collect_vec();
     Some(match step {
-        Step::Join => join::stuck(diagnosis, &failed)?.found_as(Reason::JoinsStuck),
+        Step::Join => join::stuck(diagnosis, pool, &failed)?.found_as(Reason::JoinsStuck),
         Step::Node => node::unusable(diagnosis, &failed)?.found_as(Reason::NodesNotReady),
         _ => launch::failed(diagnosis, pool, &failed)?.found_as(Reason::LaunchFailed),
     })

@@ -9,7 +9,7 @@ use crate::diagnose::attempts::Attempt;
 use crate::diagnose::hints::for_a_node;
 use crate::diagnose::pools::JudgedPool;
 use crate::diagnose::workloads::Diagnosis;
-use crate::model::text::{a_few, count, quoted};
+use crate::model::text::{a_few, count, prefixed, quoted};
 use crate::model::time::MINUTE;
 use crate::model::{Hearsay, PendingPod, PodState, Problem};
 
@@ -32,10 +32,15 @@ pub fn unusable(diagnosis: &Diagnosis, failed: &[&Attempt]) -> Option<Problem> {
         unusable.reason,
         words.quote(LONGEST_QUOTE)
     );
+    let remedy = format!(
+        "{} Karpenter waits for such a Node for ever. If no other is like it, delete NodeClaim {}.",
+        for_a_node(diagnosis, unusable, &kubelet),
+        newest.name
+    );
     let describe = diagnosis
         .settings
         .kubectl(&format!("describe node {}", quoted(&name)));
-    Some(Problem::new(message, for_a_node(diagnosis, unusable, &kubelet)).with_command(describe))
+    Some(Problem::new(message, remedy).with_command(describe))
 }
 
 /// Karpenter repairs no node by default.
@@ -110,10 +115,11 @@ pub fn stuck_pods(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Problem> {
         .dedup()
         .collect_vec();
     let (_, oldest) = pods.iter().min_by_key(|(_, pod)| (pod.since, &pod.name))?;
+    let quote = (!oldest.message.is_empty()).then(|| oldest.message.quote(LONGEST_QUOTE));
     let message = format!(
-        "on {nodes} of its nodes, pods of {} do not start ({reason}).\n> Its status: {}",
+        "on {nodes} of its nodes, pods of {} do not start ({reason}).{}",
         a_few(workloads.iter().map(String::as_str)),
-        oldest.message.quote(LONGEST_QUOTE)
+        prefixed("\n> Its status: ", quote)
     );
     let remedy =
         "See whether such pods run on other nodes. If they do, the fault is in these nodes.";

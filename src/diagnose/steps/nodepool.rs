@@ -152,10 +152,7 @@ fn no_size(
 
 /// Dead nodes count against a limit, and then they are the thing to mend.
 pub fn at_its_limit(diagnosis: &Diagnosis, pool: &JudgedPool) -> Problem {
-    let limits = pool.pool.iter().flat_map(|pool| &pool.limits);
-    let uses = limits
-        .map(|it| format!("{} of {} {}", it.used, it.allowed, it.resource))
-        .join(", ");
+    let uses = pool.pool.iter().flat_map(|pool| &pool.limits).join(", ");
     let message = format!("its limits allow no further node. It uses {uses}.");
     if let Some(dead) = dead_nodes(diagnosis, pool) {
         return Problem {

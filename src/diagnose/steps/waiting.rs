@@ -61,7 +61,7 @@ pub fn unschedulable(diagnosis: &Diagnosis) -> Option<Problem> {
 
 fn has_no_other_finding(diagnosis: &Diagnosis, cause: Cause) -> bool {
     match cause {
-        Cause::Refused | Cause::Skipped | Cause::NotPlaced => true,
+        Cause::Refused | Cause::Skipped | Cause::NotPlaced | Cause::Replaced => true,
         Cause::BadClaim(name) => diagnosis.claim(name).is_some_and(Attempt::has_failed),
         Cause::Ignored => !has_left_no_trace(diagnosis),
         _ => false,
@@ -118,6 +118,13 @@ pub fn of_waiting(diagnosis: &Diagnosis, waiting: &Waiting) -> Option<Problem> {
              as over a pod feature that Karpenter does not know."
                 .to_owned(),
             why,
+        ),
+        Cause::Replaced => (
+            "It was nominated for several NodeClaims that are gone, and got no node.".to_owned(),
+            "Their VMs did not join, or the scheduler did not use their nodes. \
+             Watch how far the next one gets:"
+                .to_owned(),
+            diagnosis.settings.kubectl("get nodeclaims --watch"),
         ),
         Cause::Ignored => {
             let logged = diagnosis.logged(&[]);

@@ -196,15 +196,15 @@ pub fn demands(
         String::new()
     };
     let pools = tried.filter_map(|it| {
-        let requirements = it
-            .pool?
-            .requirements
-            .iter()
-            .filter(|it| it.key != NODE_POOL);
-        line(
-            &format!("NodePool {} allows", it.name),
-            requirements.map(ToString::to_string).join(", "),
-        )
+        let pool = it.pool?;
+        let requirements = pool.requirements.iter().filter(|it| it.key != NODE_POOL);
+        // Karpenter leaves out the sizes that would pass a limit, and does not say so.
+        let room = pool.lacks_room_for(1.0).then(|| {
+            let uses = pool.limits.iter().join(", ");
+            format!("only sizes within its limits ({uses} used)")
+        });
+        let allowed = requirements.map(ToString::to_string).chain(room).join(", ");
+        line(&format!("NodePool {} allows", it.name), allowed)
     });
     chain!(
         line("The pod asks for", asked.collect_vec().join(", ")),

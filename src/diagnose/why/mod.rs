@@ -12,10 +12,10 @@ use super::rows::{PoolRow, WaitingRow};
 use super::steps::{at_its_limit, dead_nodes, fault_of, logged, of_waiting};
 use super::workloads::{Cause, Diagnosis, Waiting};
 use crate::model::text::{a_few, prefixed};
-use crate::model::time::brief;
+use crate::model::time::{brief, within};
 use crate::model::{
-    Details, Effect, Finding, Kind, Part, PendingPod, PodState, Problem, Reason, Standing, Step,
-    Subject, lead,
+    Details, Effect, Event, Finding, Kind, Part, PendingPod, PodState, Problem, Reason, Standing,
+    Step, Subject, lead,
 };
 pub use evidence::{PoolLine, Said};
 
@@ -152,8 +152,7 @@ impl Question<'_> {
         };
         let rest = match (&pod.state, waiting) {
             (PodState::OnNode { node, reason }, _) => {
-                why.held_up = is_overdue
-                    || !["", "ContainerCreating", "PodInitializing"].contains(&reason.as_str());
+                why.held_up = self.does_not_start(pod, reason);
                 self.add_node(&mut why, node);
                 let reason = if reason.is_empty() {
                     String::new()
@@ -167,7 +166,7 @@ impl Question<'_> {
                 return why;
             }
             (PodState::NotKarpenters(reason), _) => {
-                why.held_up = true;
+                why.held_up = waited >= diagnosis.moment();
                 format!(". Karpenter makes no node for it, because {reason}")
             }
             (PodState::Unschedulable, None) => String::new(),
@@ -195,6 +194,17 @@ impl Question<'_> {
             node_pools: evidence::pools_for(diagnosis, pod),
             ..why
         }
+    }
+
+    /// A large image may take as long as a GPU's driver, and a warning in the first seconds is usual.
+    fn does_not_start(&self, pod: &PendingPod, reason: &str) -> bool {
+        let diagnosis = self.diagnosis;
+        let (waited, timeout) = (diagnosis.now - pod.since, diagnosis.settings.join_timeout);
+        let is_current = |it: &&Event| it.last - pod.since >= diagnosis.moment();
+        let mut events = self.details.events.iter().filter(is_current);
+        !["", "ContainerCreating", "PodInitializing"].contains(&reason)
+            || events.any(|it| it.is_warning && within(timeout, it.last, diagnosis.now))
+            || waited >= timeout * 3
     }
 
     /// For a pod that has its node.
@@ -241,7 +251,7 @@ impl Question<'_> {
                     why.fix = of_waiting(diagnosis, waiting).map(|it| it.remedy);
                 }
             }
-            Cause::Ignored | Cause::BadClaim(_) => {
+            Cause::Ignored | Cause::Replaced | Cause::BadClaim(_) => {
                 why.said.extend(
                     diagnosis
                         .logged(&[])
@@ -357,6 +367,12 @@ impl Question<'_> {
             .iter()
             .any(|(node, _)| node.name == claim.node_name());
         let state = match claim.outcome {
+            Outcome::Succeeded if claim.deleting => {
+                format!(
+                    "is being deleted, once Node {} is drained",
+                    claim.node_name()
+                )
+            }
             Outcome::Succeeded if is_dead => {
                 format!("made Node {}, which is no longer ready", claim.node_name())
             }
