@@ -12,6 +12,7 @@ use super::pools::{Block, JudgedPool, State};
 use super::workloads::Diagnosis;
 use crate::model::Edit;
 use crate::model::text::{a_few, prefixed};
+use crate::model::time::{DAY, Time, after};
 
 /// A heading, and its lines.
 #[derive(Debug, Serialize)]
@@ -112,71 +113,72 @@ fn shown(value: Option<&&str>) -> String {
     }
 }
 
-/// Since the pool's last node that worked.
+/// Who has written the pool or its class since its last node that worked, or in the last day if none is known.
+pub fn edits(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Comparison> {
+    changed(diagnosis, pool, Vec::new())
+}
+
+/// Those edits, and what else is new since that node.
 pub fn changes(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Comparison> {
-    let (spec, last) = (pool.pool?, pool.last_success()?);
-    let edited = |object: String, edits: &[Edit]| {
-        let line = |edit: &Edit| {
-            let which = if edit.fields.len() > 1 {
-                "one or more of "
-            } else {
-                ""
-            };
-            let fields = a_few(edit.fields.iter().map(String::as_str));
-            format!(
-                "{object}: {which}{fields}, by {}, {}",
-                edit.by,
-                diagnosis.when(edit.at)
-            )
-        };
-        edits
-            .iter()
-            .filter(|edit| edit.at > last.began)
-            .map(line)
-            .collect_vec()
-    };
+    let last = pool.last_success()?;
     let mut lines = Vec::new();
-    if let Some(class) = diagnosis.class(&spec.class) {
-        lines.extend(edited(
-            format!("AKSNodeClass {}", class.name),
-            &class.spec.edits,
-        ));
+    let mut images = pool.live.iter().map(|it| &it.image);
+    let newest = images.find(|image| !image.is_empty() && !last.image.is_empty());
+    if let Some(image) = newest.filter(|image| **image != last.image) {
+        lines.push(format!("The image: {image}, and was {}", last.image));
     }
-    lines.extend(edited(format!("NodePool {}", spec.name), &spec.spec.edits));
-    let newest = pool
-        .live
-        .iter()
-        .copied()
-        .find(|it| !it.image.is_empty() && !last.image.is_empty());
-    if let Some(newest) = newest.filter(|it| it.image != last.image) {
-        lines.push(format!(
-            "The image: {}, and was {}",
-            newest.image, last.image
-        ));
-    }
-    let kubelet = pool
-        .nodes
-        .iter()
-        .find(|node| node.name == last.node_name())
-        .and_then(|node| node.kubelet);
-    if let Some((now, then)) = diagnosis
+    let node = pool.nodes.iter().find(|node| node.name == last.node_name());
+    let versions = diagnosis
         .kubernetes_version()
-        .zip(kubelet)
-        .filter(|(now, then)| now > then)
-    {
+        .zip(node.and_then(|node| node.kubelet));
+    if let Some((now, then)) = versions.filter(|(now, then)| now > then) {
         lines.push(format!("Kubernetes: {now}, and was {then}"));
     }
     for deployment in diagnosis.deployments.all() {
-        let name = format!(
-            "Karpenter's Deployment{}",
-            prefixed(", now ", deployment.spec.version)
-        );
-        lines.extend(edited(name, &deployment.edits));
+        let version = prefixed(", now ", deployment.spec.version);
+        let name = format!("Karpenter's Deployment{version}");
+        lines.extend(edited(diagnosis, &name, &deployment.edits, last.began));
     }
-    let title = format!(
-        "Changed since a node of {} last joined, {}",
-        pool.name,
-        diagnosis.when(last.registered_at()?)
+    changed(diagnosis, pool, lines)
+}
+
+fn changed(diagnosis: &Diagnosis, pool: &JudgedPool, others: Vec<String>) -> Option<Comparison> {
+    let (title, since) = match pool.last_success() {
+        Some(last) => {
+            let joined = diagnosis.when(last.registered_at()?);
+            let title = format!(
+                "Changed since a node of {} last joined, {joined}",
+                pool.name
+            );
+            (title, last.began)
+        }
+        None => (
+            "Changed in the last day".to_owned(),
+            after(diagnosis.now, -DAY),
+        ),
+    };
+    let pool = pool.pool?;
+    let class = diagnosis.class(&pool.class);
+    let specs = chain(
+        class.map(|it| (format!("AKSNodeClass {}", it.name), &it.spec)),
+        [(format!("NodePool {}", pool.name), &pool.spec)],
     );
+    let of_specs = specs.flat_map(|(name, spec)| edited(diagnosis, &name, &spec.edits, since));
+    let lines = of_specs.chain(others).collect_vec();
     (!lines.is_empty()).then_some(Comparison { title, lines })
+}
+
+/// `managedFields` has all that a writer owns, and not what it changed last.
+fn edited(diagnosis: &Diagnosis, object: &str, edits: &[Edit], since: Time) -> Vec<String> {
+    let line = |edit: &Edit| {
+        let which = if edit.fields.len() > 1 {
+            "one or more of "
+        } else {
+            ""
+        };
+        let fields = a_few(edit.fields.iter().map(String::as_str));
+        let when = diagnosis.when(edit.at);
+        format!("{object}: {which}{fields}, by {}, {when}", edit.by)
+    };
+    edits.iter().filter(|it| it.at > since).map(line).collect()
 }

@@ -49,6 +49,12 @@ pub fn ruled_out(input: &Input, pool: &Pool, pod: &PendingPod) -> Option<String>
     }
 }
 
+/// The pod names one of the pool's taints in a toleration.
+pub fn is_meant_for(pool: &Pool, pod: &PendingPod) -> bool {
+    let mut tolerations = pod.demands.iter().flat_map(|it| &it.placement.tolerations);
+    tolerations.any(|it| pool.taints.iter().any(|taint| taint.key == it.key))
+}
+
 /// The first label for which no value, nor its absence, suits both sides.
 fn conflict(offered: &[&NodeRequirement], wanted: &[&NodeRequirement]) -> Option<String> {
     wanted

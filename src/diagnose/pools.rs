@@ -53,6 +53,10 @@ impl<'a> JudgedPool<'a> {
         matches!(self.state, State::Blocked(_) | State::Failing(_))
     }
 
+    pub fn is_failing(&self) -> bool {
+        matches!(self.state, State::Failing(_))
+    }
+
     pub fn is_full(&self) -> bool {
         self.state == State::Parked || self.pool.is_some_and(|pool| pool.lacks_room_for(0.0))
     }

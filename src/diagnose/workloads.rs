@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::attempts::{Attempt, Outcome};
-use super::fit::ruled_out;
+use super::fit::{is_meant_for, ruled_out};
 use super::hints::{is_about_a_limit, is_about_pools};
 use super::input::{Input, Presence};
 use super::pools::{JudgedPool, State, judge_pools};
@@ -57,7 +57,7 @@ pub enum Cause<'a> {
     Skipped,
     /// The node that Karpenter meant for it has long been ready.
     NotPlaced,
-    /// It has been nominated for claim after claim, and each has gone without a word.
+    /// It has been nominated for claim after claim, and none has given it a node.
     Replaced,
     /// Karpenter has said nothing of it for long.
     Ignored,
@@ -136,14 +136,13 @@ impl<'a> Diagnosis<'a> {
             .filter(|pod| pod.state == PodState::Unschedulable);
         let mut all = Vec::new();
         for (workload, pods) in unplaced.into_group_map_by(|pod| &pod.workload) {
-            let of_siblings = pods
+            let words = pods
                 .iter()
-                .flat_map(|pod| events_of(pod))
-                .sorted_by_key(|it| it.last)
-                .collect_vec();
+                .filter_map(|pod| Some((last_word(&events_of(pod))?, *pod)));
+            let of_siblings = words.max_by_key(|(event, _)| event.last);
             let mut groups = BTreeMap::new();
             for pod in pods.into_iter().sorted_by_key(|pod| (pod.since, &pod.name)) {
-                let trail = Trail::new(self, &claims, pod, events_of(pod), &of_siblings);
+                let trail = Trail::new(self, &claims, pod, events_of(pod), of_siblings);
                 let (cause, since, said) = (trail.cause(), trail.since, trail.said);
                 let group = groups.entry(cause).or_insert(Waiting {
                     workload,
@@ -159,6 +158,13 @@ impl<'a> Diagnosis<'a> {
         all.sort_by_key(|it| (!it.cause.holds_up(), it.since, it.workload, it.cause));
         all
     }
+}
+
+/// Of Events that are in order.
+fn last_word<'a>(events: &[&'a Event]) -> Option<&'a Event> {
+    let is_karpenter_s =
+        |it: &&Event| ["Nominated", "FailedScheduling"].contains(&it.reason.as_str());
+    events.iter().copied().rfind(is_karpenter_s)
 }
 
 /// What leads from one pod to its cause.
@@ -179,22 +185,17 @@ impl<'d, 'a> Trail<'d, 'a> {
         claims: &'d BTreeMap<&'a str, &'a Attempt>,
         pod: &'a PendingPod,
         events: Vec<&'a Event>,
-        of_siblings: &[&'a Event],
+        of_siblings: Option<(&'a Event, &'a PendingPod)>,
     ) -> Self {
-        let last_word = |events: &[&'a Event]| {
-            events
-                .iter()
-                .copied()
-                .rfind(|it| ["Nominated", "FailedScheduling"].contains(&it.reason.as_str()))
+        // Karpenter tells only about ten pods of a batch, so a refusal may be out of date for pods that are alike.
+        let is_outdated = |own: &Event, news: &Event, sibling: &PendingPod| {
+            own.reason != "Nominated"
+                && sibling.demands == pod.demands
+                && news.last - own.last >= diagnosis.moment()
         };
-        // Karpenter tells only about ten pods of a batch, so the others take their siblings' news.
-        let said = match (last_word(&events), last_word(of_siblings)) {
-            (Some(own), Some(other))
-                if own.reason == "Nominated" || other.last - own.last < diagnosis.moment() =>
-            {
-                Some(own)
-            }
-            (_, other) => other,
+        let said = match (last_word(&events), of_siblings) {
+            (Some(own), Some((news, sibling))) if !is_outdated(own, news, sibling) => Some(own),
+            _ => of_siblings.map(|(news, _)| news),
         };
         let patience = diagnosis.settings.join_timeout * 3;
         let is_scale_up = |it: &&Event| {
@@ -223,7 +224,10 @@ impl<'d, 'a> Trail<'d, 'a> {
         } else if diagnosis.pools.is_whole() && diagnosis.pools.items.is_empty() {
             Cause::NoPool
         } else {
-            self.by_its_claim().unwrap_or_else(|| self.by_its_pools())
+            match self.by_its_claim().unwrap_or_else(|| self.by_its_pools()) {
+                Cause::Coming(_) | Cause::Unknown if self.lost_claims() > 1 => Cause::Replaced,
+                cause => cause,
+            }
         }
     }
 
@@ -258,31 +262,36 @@ impl<'d, 'a> Trail<'d, 'a> {
                     && is_long_ago(event.first)
             }
         };
-        let has_vanished = |event: &&&Event| {
-            event.message.word_after("nodeclaim/").is_some()
-                && self.nominated(event).is_none()
-                && is_long_ago(event.first)
-                && !self.diagnosis.had_dead_token(event.first)
-        };
-        let claim = self
-            .nominated(said)
-            .filter(|it| it.exists && !it.has_succeeded());
+        let claim = self.nominated(said).filter(|it| it.exists);
         let pool = claim.and_then(|claim| self.diagnosis.pool(&claim.pool));
         match claim.zip(pool) {
             Some((claim, _)) if claim.outcome == Outcome::Doomed => {
                 Some(Cause::BadClaim(&claim.claim.name))
             }
-            Some((_, pool)) if matches!(pool.state, State::Failing(_)) => {
+            Some((claim, pool)) if pool.is_failing() && !claim.has_succeeded() => {
                 Some(Cause::Broken(pool.name))
             }
             Some((claim, _)) if claim.has_failed() && !claim.is_shortage() => {
                 Some(Cause::BadClaim(&claim.claim.name))
             }
             _ if self.events.iter().any(was_in_vain) => Some(Cause::NotPlaced),
-            Some(_) if self.events.iter().filter(has_vanished).count() > 1 => Some(Cause::Replaced),
             Some((claim, _)) => Some(Cause::Coming(claim.step)),
             None => None,
         }
+    }
+
+    /// How many of its claims came to nothing. A shortage or a dead token is no sign that the next will too.
+    fn lost_claims(&self) -> usize {
+        let diagnosis = self.diagnosis;
+        let is_lost = |event: &&&Event| match self.nominated(event) {
+            Some(claim) => claim.has_failed() && !claim.is_shortage(),
+            None => {
+                event.message.word_after("nodeclaim/").is_some()
+                    && diagnosis.now - event.first >= diagnosis.settings.join_timeout
+                    && !diagnosis.had_dead_token(event.first)
+            }
+        };
+        self.events.iter().filter(is_lost).count()
     }
 
     fn by_its_pools(&self) -> Cause<'a> {
@@ -308,9 +317,13 @@ impl<'d, 'a> Trail<'d, 'a> {
         if refusal.is_none() && is_new {
             return Cause::Unknown;
         }
+        // The pools that work have refused it, which leaves those whose taints it was written for.
+        let is_meant = |pool: &&JudgedPool| pool.pool.is_some_and(|it| is_meant_for(it, self.pod));
+        let has_own_pools = refusal.is_some() && candidates.iter().any(is_meant);
         let faults: Option<Vec<_>> = candidates
             .iter()
-            .map(|pool| fault_for(pool, refusal))
+            .filter(|pool| !has_own_pools || is_meant(pool))
+            .map(|pool| self.fault_of(pool, refusal))
             .collect();
         let mut holding_up = diagnosis
             .judged
@@ -329,20 +342,22 @@ impl<'d, 'a> Trail<'d, 'a> {
             _ => Cause::Unknown,
         }
     }
-}
 
-/// What keeps the pool from serving a pod. Of a pod that Karpenter has refused, only what can have led to that.
-fn fault_for<'a>(pool: &JudgedPool<'a>, refusal: Option<&Event>) -> Option<Cause<'a>> {
-    let lacks_sizes = || pool.failures.first().is_some_and(|it| it.is_shortage());
-    let is_full = match refusal {
-        Some(refusal) => is_about_a_limit(&refusal.message) && pool.is_nearly_full(),
-        None => pool.is_full(),
-    };
-    match pool.state {
-        State::Blocked(_) => Some(Cause::Broken(pool.name)),
-        State::Failing(_) if refusal.is_none() || is_full || lacks_sizes() => {
-            Some(Cause::Broken(pool.name))
+    /// What keeps the pool from serving it. If Karpenter has refused it, only what can have led to that.
+    fn fault_of(&self, pool: &JudgedPool<'a>, refusal: Option<&Event>) -> Option<Cause<'a>> {
+        let is_its_shortage =
+            |it: &&Attempt| it.is_shortage() && self.since - it.began < self.diagnosis.moment();
+        let lacks_sizes = pool.failures.first().is_some_and(is_its_shortage);
+        let is_full = match refusal {
+            Some(refusal) => is_about_a_limit(&refusal.message) && pool.is_nearly_full(),
+            None => pool.is_full(),
+        };
+        match pool.state {
+            State::Blocked(_) => Some(Cause::Broken(pool.name)),
+            State::Failing(_) if refusal.is_none() || is_full || lacks_sizes => {
+                Some(Cause::Broken(pool.name))
+            }
+            _ => is_full.then_some(Cause::Full(pool.name)),
         }
-        _ => is_full.then_some(Cause::Full(pool.name)),
     }
 }

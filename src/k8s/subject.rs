@@ -39,8 +39,21 @@ impl Client {
 
     /// For a pod or a workload. `None` if there is no such object.
     pub async fn standing(&self, subject: &Subject) -> ApiResult<Option<Standing>> {
-        let found = self.others_like(subject).find(&subject.name).await?;
-        Ok(found.map(|raw| standing(raw.decode().unwrap_or_default())))
+        let others = self.others_like(subject);
+        let (found, warning) = futures::join!(others.find(&subject.name), self.warning(subject));
+        Ok(found?.map(|raw| standing(raw.decode().unwrap_or_default(), warning)))
+    }
+
+    async fn warning(&self, subject: &Subject) -> Option<Event> {
+        if subject.kind == Kind::Pod {
+            return None;
+        }
+        let which = format!(
+            "type=Warning,reason=FailedCreate,involvedObject.name={}",
+            subject.name
+        );
+        let events = self.events(subject.namespace.as_deref(), &which, WHOLE);
+        events.list().await.all().max_by_key(|it| it.last).cloned()
     }
 
     pub async fn names_like(&self, subject: &Subject) -> Vec<String> {
@@ -146,7 +159,7 @@ impl Client {
 }
 
 /// A workload's status has conditions too, and none of the rest.
-fn standing(PodObject { spec, status, .. }: PodObject) -> Standing {
+fn standing(PodObject { spec, status, .. }: PodObject, warning: Option<Event>) -> Standing {
     let states = status
         .container_statuses
         .iter()
@@ -162,5 +175,6 @@ fn standing(PodObject { spec, status, .. }: PodObject) -> Standing {
         phase: (!status.phase.is_empty()).then(|| word(Some(status.phase.clone()))),
         node: spec.node_name.as_deref().map(clean_name),
         trouble: trouble.map(|(reason, message)| (word(reason), Hearsay::new(&message, WHOLE))),
+        warning,
     }
 }

@@ -71,6 +71,8 @@ pub struct Standing {
     pub node: Option<String>,
     /// A container's reason to wait, such as `CrashLoopBackOff`, or a condition that says why there is no pod.
     pub trouble: Option<(String, crate::model::Hearsay)>,
+    /// A workload's newest Warning Event. A `StatefulSet` or a Job says only there that it cannot create a pod.
+    pub warning: Option<Event>,
 }
 
 /// What is read for the one pod that stands for a workload.

@@ -8,7 +8,7 @@ use crate::cli::args::Output;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::rows::{PoolRow, WaitingRow};
 use crate::diagnose::verdict::COULD_NOT_CHECK;
-use crate::model::text::{count, prefixed};
+use crate::model::text::{a_few, count, prefixed};
 use crate::model::time::{brief, relative, stamp};
 use crate::model::{Finding, Health, Holds, OperatorPod, Reason};
 
@@ -43,7 +43,12 @@ pub fn text(conclusion: &Conclusion, output: Output) -> String {
     }
     screen.findings(findings);
     waiting(&mut screen, diagnosis, most_rows);
-    pools(&mut screen, diagnosis, most_rows);
+    // A healthy cluster fits a few lines, however many pools it has.
+    let is_quiet = output != Output::Wide && findings.is_empty() && diagnosis.waiting.is_empty();
+    match usable_pools(diagnosis).filter(|_| is_quiet) {
+        Some(line) => screen.section("NodePools", [line]),
+        None => pools(&mut screen, diagnosis, most_rows),
+    }
     let about_the_token = Reason::RestartBlocked..=Reason::NoUsableToken;
     let is_at_fault = |it: &Finding| {
         about_the_token.contains(&it.reason)
@@ -99,6 +104,18 @@ fn waiting(screen: &mut Screen, diagnosis: &Diagnosis, most: usize) {
         let pods = count(rest.iter().map(|it| it.pods.len()).sum(), "more pod");
         screen.item(&format!("and {pods}, which -o wide lists"));
     }
+}
+
+/// `None` if they are few, or one is not usable.
+fn usable_pools(diagnosis: &Diagnosis) -> Option<String> {
+    let pools = diagnosis.judged.iter();
+    let rows = pools
+        .map(|pool| PoolRow::new(diagnosis, pool))
+        .collect_vec();
+    let names = a_few(rows.iter().map(|it| it.name.as_str()));
+    let nodes = count(rows.iter().map(|it| it.ready_nodes).sum(), "ready node");
+    (rows.len() > 2 && rows.iter().all(|it| it.usable))
+        .then(|| format!("{names} are usable, with {nodes}; -o wide lists them"))
 }
 
 fn pools(screen: &mut Screen, diagnosis: &Diagnosis, most: usize) {

@@ -95,7 +95,9 @@ pub fn stuck_pods(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Problem> {
             if !["", "PodInitializing"].contains(&reason.as_str()) =>
         {
             let is_overdue = diagnosis.now - pod.since >= diagnosis.settings.join_timeout;
-            (is_overdue && ready.contains(node)).then(|| (reason.clone(), node.clone()))
+            // A kubelet says these two in turn.
+            let reason = reason.replace("ErrImagePull", "ImagePullBackOff");
+            (is_overdue && ready.contains(node)).then(|| (reason, node.clone()))
         }
         _ => None,
     };

@@ -113,6 +113,7 @@ fn no_size(
     event: &Event,
 ) -> (String, String, String) {
     let (region, support) = (region(diagnosis), or_ask_support(diagnosis));
+    let source = at_its_source(pool.spec.owner.as_ref());
     let lead = format!(
         "Karpenter finds no VM size for it: {}",
         event.message.quote(LONGEST_QUOTE)
@@ -144,7 +145,7 @@ fn no_size(
             }
         ),
         format!(
-            "Check its requirements against the sizes that Azure offers. A size may also be newer than Karpenter, or not suit the image family.{support}"
+            "Check its requirements against the sizes that Azure offers. A size may also be newer than Karpenter, or not suit the image family.{source}{support}"
         ),
         format!("az vm list-skus --location {region} --output table"),
     )

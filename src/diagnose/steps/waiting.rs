@@ -120,8 +120,8 @@ pub fn of_waiting(diagnosis: &Diagnosis, waiting: &Waiting) -> Option<Problem> {
             why,
         ),
         Cause::Replaced => (
-            "It was nominated for several NodeClaims that are gone, and got no node.".to_owned(),
-            "Their VMs did not join, or the scheduler did not use their nodes. \
+            "It was nominated for several NodeClaims in turn, and got no node.".to_owned(),
+            "Their VMs did not come, or the scheduler did not use their nodes. \
              Watch how far the next one gets:"
                 .to_owned(),
             diagnosis.settings.kubectl("get nodeclaims --watch"),

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use crate::diagnose::compare::Comparison;
 use crate::diagnose::fit::ruled_out;
-use crate::diagnose::hints::is_about_pools;
+use crate::diagnose::hints::{is_about_a_limit, is_about_pools};
 use crate::diagnose::pools::JudgedPool;
 use crate::diagnose::rows::PoolRow;
 use crate::diagnose::steps::{at_its_limit, fault_of};
@@ -15,7 +15,7 @@ use crate::diagnose::workloads::{Cause, Diagnosis, Waiting};
 use crate::model::text::{a_few, clean, clean_within, count, prefixed};
 use crate::model::time::Time;
 use crate::model::{
-    Details, Event, Hearsay, LogLine, NODE_POOL, NodeRequirement, PendingPod, PodState,
+    Details, Event, Hearsay, LogLine, NODE_POOL, Node, NodeRequirement, PendingPod, PodState,
 };
 
 const LONGEST_DEMAND: usize = 1000;
@@ -63,7 +63,7 @@ pub fn reached_the_pools(waiting: &Waiting) -> bool {
 }
 
 /// Those that are at work for it or at fault come first, and those that are ruled out last.
-pub fn pools_for(diagnosis: &Diagnosis, pod: &PendingPod) -> Vec<PoolLine> {
+pub fn pools_for(diagnosis: &Diagnosis, pod: &PendingPod, cause: Option<Cause>) -> Vec<PoolLine> {
     let judged = diagnosis
         .judged
         .iter()
@@ -72,6 +72,7 @@ pub fn pools_for(diagnosis: &Diagnosis, pod: &PendingPod) -> Vec<PoolLine> {
         .sorted_by_key(|(ruled_out, pool)| {
             (
                 ruled_out.is_some(),
+                cause != Some(Cause::Broken(pool.name)),
                 pool.under_way.is_none(),
                 !pool.is_broken(),
             )
@@ -99,6 +100,19 @@ impl Said {
             time,
             text: text.clone(),
         }
+    }
+
+    pub fn of(event: &Event) -> Self {
+        Self::new(event.source.clone(), Some(event.last), &event.message)
+    }
+
+    pub fn if_not_ready(node: &Node) -> Option<Self> {
+        let (by, not_ready) = ("Its node, which is not ready", node.not_ready.as_ref()?);
+        Some(Self::new(
+            by.to_owned(),
+            Some(node.changed),
+            &not_ready.message,
+        ))
     }
 
     pub fn logged(line: &LogLine) -> Self {
@@ -147,6 +161,18 @@ pub fn said_of_pod(pod: &PendingPod, waiting: Option<&Waiting>, details: &Detail
         ));
     }
     said
+}
+
+/// The newest failed launch of the pod's wait, in a pool whose own line does not have it.
+pub fn said_by_azure(diagnosis: &Diagnosis, pod: &PendingPod) -> Option<Said> {
+    let pools = diagnosis.candidates(pod).into_iter();
+    let working = pools.filter(|pool| fault_of(diagnosis, pool).is_none());
+    let attempts = working.flat_map(|pool| &pool.attempts);
+    let failed = attempts.filter(|it| it.launch_error().is_some() && it.began >= pod.since);
+    let newest = failed.max_by_key(|it| it.began)?;
+    let text = Hearsay::new(&newest.launch_error()?.to_string(), LONGEST_DEMAND);
+    let by = format!("The launch of {}", newest.name);
+    Some(Said::new(by, Some(newest.began), &text))
 }
 
 /// A refusal names a requirement, and not who asked for it.
@@ -198,8 +224,10 @@ pub fn demands(
     let pools = tried.filter_map(|it| {
         let pool = it.pool?;
         let requirements = pool.requirements.iter().filter(|it| it.key != NODE_POOL);
-        // Karpenter leaves out the sizes that would pass a limit, and does not say so.
-        let room = pool.lacks_room_for(1.0).then(|| {
+        // Karpenter leaves out the sizes that would pass a limit, and may not say so.
+        let names_a_limit = waiting.said.is_some_and(|it| is_about_a_limit(&it.message));
+        let is_tight = pool.lacks_room_for(1.0) || (names_a_limit && !pool.limits.is_empty());
+        let room = is_tight.then(|| {
             let uses = pool.limits.iter().join(", ");
             format!("only sizes within its limits ({uses} used)")
         });

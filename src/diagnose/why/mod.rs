@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::attempts::{Attempt, Outcome};
-use super::compare::{Comparison, changes, differences};
+use super::compare::{Comparison, changes, differences, edits};
 use super::pools::JudgedPool;
 use super::rows::{PoolRow, WaitingRow};
 use super::steps::{at_its_limit, dead_nodes, fault_of, logged, of_waiting};
@@ -88,6 +88,7 @@ impl Question<'_> {
             phase,
             node,
             trouble,
+            warning,
         } = self.standing;
         let subject = self.subject;
         let summary = match (phase, trouble) {
@@ -104,7 +105,7 @@ impl Question<'_> {
         Why {
             held_up: trouble.is_some(),
             summary,
-            said: said.collect(),
+            said: said.chain(warning.iter().map(Said::of)).collect(),
             ..Why::default()
         }
     }
@@ -191,7 +192,7 @@ impl Question<'_> {
         };
         Why {
             summary: format!("{who}{rest}."),
-            node_pools: evidence::pools_for(diagnosis, pod),
+            node_pools: evidence::pools_for(diagnosis, pod, waiting.map(|it| it.cause)),
             ..why
         }
     }
@@ -212,14 +213,8 @@ impl Question<'_> {
         let diagnosis = self.diagnosis;
         why.differs = Some(evidence::siblings(diagnosis, self.details));
         let node = diagnosis.nodes.all().find(|node| node.name == name);
-        if let Some((node, not_ready)) =
-            node.and_then(|node| Some((node, node.not_ready.as_ref()?)))
-        {
-            why.said.push(Said::new(
-                "Its node, which is not ready".to_owned(),
-                Some(node.changed),
-                &not_ready.message,
-            ));
+        if let Some(said) = node.and_then(Said::if_not_ready) {
+            why.said.push(said);
             why.next = Some(diagnosis.settings.why(&format!("node/{name}")));
         }
     }
@@ -244,12 +239,19 @@ impl Question<'_> {
         if let Some(pool) = pool {
             self.add_pool(why, pool, matches!(waiting.cause, Cause::Full(_)));
         }
+        if waiting.cause.holds_up() {
+            why.said.extend(evidence::said_by_azure(diagnosis, pod));
+        }
         match waiting.cause {
-            Cause::Refused | Cause::Skipped | Cause::NotPlaced => {
+            Cause::Refused | Cause::Full(_) => {
                 why.demands = evidence::demands(diagnosis, pod, waiting, self.details);
-                if waiting.cause != Cause::Refused {
-                    why.fix = of_waiting(diagnosis, waiting).map(|it| it.remedy);
+                if pool.is_none() && evidence::reached_the_pools(waiting) {
+                    why.changed = diagnosis.judged.iter().find_map(|it| edits(diagnosis, it));
                 }
+            }
+            Cause::Skipped | Cause::NotPlaced => {
+                why.demands = evidence::demands(diagnosis, pod, waiting, self.details);
+                why.fix = of_waiting(diagnosis, waiting).map(|it| it.remedy);
             }
             Cause::Ignored | Cause::Replaced | Cause::BadClaim(_) => {
                 why.said.extend(
@@ -282,7 +284,7 @@ impl Question<'_> {
         }
         why.said.extend(logged(diagnosis, pool).map(Said::logged));
         why.differs = differences(diagnosis, pool);
-        why.changed = changes(diagnosis, pool);
+        why.changed = changes(diagnosis, pool).or_else(|| edits(diagnosis, pool));
         advise(
             why,
             fault_of(diagnosis, pool)
@@ -362,10 +364,9 @@ impl Question<'_> {
     fn of_claim(&self, claim: &Attempt) -> Option<Why> {
         let (diagnosis, name) = (self.diagnosis, &claim.name);
         let pool = diagnosis.pool(&claim.pool)?;
-        let is_dead = pool
-            .dead_nodes(diagnosis)
-            .iter()
-            .any(|(node, _)| node.name == claim.node_name());
+        let node = pool.nodes.iter().find(|it| it.name == claim.node_name());
+        let not_ready = node.and_then(|node| Said::if_not_ready(node));
+        let is_dead = claim.has_succeeded() && not_ready.is_some();
         let state = match claim.outcome {
             Outcome::Succeeded if claim.deleting => {
                 format!(
@@ -391,6 +392,7 @@ impl Question<'_> {
                 "NodeClaim {name}, begun {}, {state}.",
                 diagnosis.when(claim.began)
             ),
+            said: Vec::from_iter(not_ready),
             ..Why::default()
         };
         if why.held_up {
@@ -429,11 +431,7 @@ impl Question<'_> {
                 evidence::node(diagnosis, name),
                 diagnosis.since(node.changed)
             ),
-            said: node
-                .not_ready
-                .iter()
-                .map(|it| Said::new("Its status".to_owned(), None, &it.message))
-                .collect(),
+            said: Vec::from_iter(Said::if_not_ready(node)),
             ..Why::default()
         };
         let pool = node

@@ -114,7 +114,7 @@ pub fn edits(metadata: &ObjectMeta) -> Vec<Edit> {
         (at != created(metadata)).then(|| Edit {
             by: clean(entry.manager.as_deref().unwrap_or_default()),
             at,
-            fields: owned_fields(spec),
+            fields: owned_fields(spec.get("f:template").unwrap_or(spec)),
         })
     };
     each(&metadata.managed_fields).filter_map(edit).collect()

@@ -79,7 +79,7 @@ fn state(pod: &PodObject, scheduled: &Condition, demands: &Demands) -> PodState 
     let shuns = |term: &Vec<NodeRequirement>| term.iter().any(NodeRequirement::shuns_karpenter);
     PodState::NotKarpenters(match scheduled.reason.as_str() {
         "SchedulingGated" => "it has a scheduling gate",
-        reason if reason != "Unschedulable" => "no scheduler has tried to place it",
+        reason if reason != "Unschedulable" => "no scheduler has found it unschedulable",
         _ if owners.any(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node")) => {
             "it is tied to one node"
         }
