@@ -3,7 +3,7 @@
 //! The texts are in `tests/snapshots`, under the names given here.
 
 use harness::aks::next_second;
-use harness::karpenter::CLASSES;
+use harness::karpenter::{CLASSES, POOLS};
 use serde_json::json;
 
 use crate::stage::objects::{
@@ -463,6 +463,72 @@ fn a_pod_s_own_fault_is_not_the_cluster_s() {
     it.add(pod("gated", 0, HOUR).condition("PodScheduled=False", "SchedulingGated", "", HOUR));
     it.add(pod("preempting", 0, HOUR).with("status nominatedNodeName", "aks-general-old"));
     it.is("pods-that-are-not-karpenter-s", yes(&[]));
+}
+
+#[test]
+fn a_pod_is_followed_to_what_bears_on_it_and_no_further() {
+    let it = Stage::self_hosted();
+    let too_big = no_size("no instance type has enough resources", "", 64);
+
+    let toleration = json!({"key": "dedicated", "operator": "Exists"});
+    it.add_working(pool("general"));
+    it.add_working(pool("gpu").tainted("gpu").limited(2, 2));
+    it.add_refused(
+        pod("train", 0, 9).with("spec tolerations", [toleration]),
+        &format!("{}; {too_big}", AT_LIMIT.replace("general", "gpu")),
+    );
+    it.is(
+        "pod-s-own-pool-is-full-beside-one-that-works",
+        no(&["NodePoolAtLimit"]).held_up("train", "nodepool"),
+    );
+
+    it.add_working(pool("general"));
+    it.lost_claim("general-a", "InsufficientCapacityError", SHORTAGE, 20);
+    it.add_refused(pod("web", 0, 4).asking_for("64"), &too_big);
+    it.is(
+        "shortage-came-before-the-pod",
+        unknown(&["NodePoolDegraded", "PodsUnschedulable"]).held_up("web", "nodepool"),
+    );
+
+    it.add_working(pool("general"));
+    it.add(vm("general-a", 1));
+    it.add_refused(pod("web", 0, 9).asking_for("64"), &too_big);
+    it.add_nominated(pod("web", 1, 1), "general-a", 1);
+    it.is(
+        "sibling-that-differs-gets-a-node",
+        yes(&["PodsUnschedulable"]).held_up("web", "nodepool"),
+    );
+
+    it.add_working(pool("general"));
+    it.add(vm("general-c", 2));
+    let waiting = it.add_nominated(pod("web", 0, 35), "general-c", 2);
+    for (claim, age) in [("general-a", 34), ("general-b", 18)] {
+        let message = format!("Pod should schedule on: nodeclaim/{claim}");
+        it.event(&waiting, "karpenter Nominated", &message, age);
+    }
+    it.is(
+        "claims-keep-being-replaced",
+        yes(&["PodsUnschedulable"]).held_up("web", "join"),
+    );
+
+    it.add_working(pool("general"));
+    let taint = json!({"key": "dedicated", "value": "ml", "effect": "NoSchedule"});
+    let template = json!({"template": {"spec": {"taints": [taint]}}});
+    it.edit(&format!("{POOLS}/general"), &template, "argocd", 14);
+    it.add_refused(
+        pod("web", 0, 9),
+        "did not tolerate taint (taint=dedicated=ml:NoSchedule)",
+    );
+    it.is(
+        "pool-was-given-a-taint",
+        yes(&["PodsUnschedulable"]).held_up("web", "nodepool"),
+    );
+
+    for name in ["a", "b", "c", "d", "e", "f"] {
+        it.add_working(pool(name));
+    }
+    assert!(it.as_admin(&["status"]).stdout.lines().count() <= 12);
+    it.is("healthy-with-many-pools", yes(&[]));
 }
 
 #[test]

@@ -100,6 +100,10 @@ fn an_object_is_named_as_kubectl_takes_it() {
     ];
     let transcript = answers.map(|(words, code)| it.answer("why-names", words, code));
     it.compare("why-names", &transcript.concat());
+    let calm = json!({"kind": "Deployment", "namespace": "shop", "name": "calm"});
+    it.event(&calm, "controller FailedCreate", "exceeded quota", 1);
+    let said = json_of(&it, "deploy/calm -n shop", 0)["said"].take();
+    assert_eq!(said[0]["text"], "exceeded quota");
     it.api.delete(&format!("{APPS}/deployments"));
 
     it.clear();
@@ -174,6 +178,14 @@ fn the_evidence_is_whole_and_others_words_stay_quoted() {
             .map(|(words, code)| it.answer(name, words, code))
             .concat(),
     );
+
+    // A pod that its node is slow to start is held up only once something warns of it.
+    it.clear();
+    it.add_working(pool("general"));
+    let slow = it.add(pod("web", 0, 9).stuck_on("aks-general-old", "ContainerCreating", ""));
+    json_of(&it, "web-5d4f-0 -n shop", 0);
+    it.event(&slow, "kubelet FailedMount", "no such ConfigMap", 1);
+    json_of(&it, "web-5d4f-0 -n shop", 1);
 
     it.clear();
     let zone =

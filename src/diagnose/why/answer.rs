@@ -1,0 +1,103 @@
+//! The question, the answer, and the parts of it that are the same for any object.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::evidence::{PoolLine, Said};
+use crate::diagnose::compare::{Comparison, changes, differences, edits};
+use crate::diagnose::pools::JudgedPool;
+use crate::diagnose::steps::{at_its_limit, dead_nodes, fault_of, logged};
+use crate::diagnose::workloads::Diagnosis;
+use crate::model::{
+    Details, Effect, Finding, Part, Problem, Reason, Standing, Step, Subject, lead,
+};
+
+/// The answer. The field names are a public interface.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Why {
+    pub held_up: bool,
+    pub summary: String,
+    pub step: Option<Step>,
+    /// The pod that the rest is about.
+    pub pod: Option<String>,
+    /// The likeliest first.
+    pub node_pools: Vec<PoolLine>,
+    pub said: Vec<Said>,
+    pub demands: Vec<String>,
+    pub differs: Option<Comparison>,
+    pub changed: Option<Comparison>,
+    /// Faults of the whole cluster that bear on it.
+    pub findings: Vec<String>,
+    pub fix: Option<String>,
+    pub next: Option<String>,
+}
+
+/// What `why` is asked, and has read for that alone.
+pub struct Question<'a> {
+    pub diagnosis: &'a Diagnosis<'a>,
+    /// The keeper's too.
+    pub findings: &'a [Finding],
+    pub subject: &'a Subject,
+    pub standing: &'a Standing,
+    pub details: &'a Details,
+}
+
+impl Question<'_> {
+    pub(super) fn add_pool(&self, why: &mut Why, pool: &JudgedPool, is_full: bool) {
+        let diagnosis = self.diagnosis;
+        if is_full {
+            return advise(why, Some(at_its_limit(diagnosis, pool)));
+        }
+        why.said.extend(logged(diagnosis, pool).map(Said::logged));
+        why.differs = differences(diagnosis, pool);
+        why.changed = changes(diagnosis, pool).or_else(|| edits(diagnosis, pool));
+        advise(
+            why,
+            fault_of(diagnosis, pool)
+                .map(|it| it.problem)
+                .or_else(|| dead_nodes(diagnosis, pool)),
+        );
+    }
+
+    /// A fault of the token, of Karpenter or of the cluster comes before any pool's. So may that of another pool.
+    pub(super) fn add_findings(&self, why: &mut Why, of_other_pools: bool) {
+        let of_pools = [
+            Reason::NodePoolBlocked,
+            Reason::LaunchFailed,
+            Reason::JoinsStuck,
+            Reason::NodesNotReady,
+            Reason::NodePoolAtLimit,
+            Reason::PodsUnschedulable,
+        ];
+        let is_general = |it: &&Finding| {
+            it.effect != Effect::None && (of_other_pools || !of_pools.contains(&it.reason))
+        };
+        let general = self.findings.iter().filter(is_general).collect_vec();
+        why.findings = general
+            .iter()
+            .map(|it| {
+                format!(
+                    "{}: {}",
+                    it.reason,
+                    it.message.lines().next().unwrap_or_default()
+                )
+            })
+            .collect();
+        let first = general.first().map(|first| {
+            if first.reason.comes_from(Part::Keeper) {
+                lead(self.findings).unwrap_or(first)
+            } else {
+                first
+            }
+        });
+        advise(why, first.map(|it| it.problem.clone()));
+    }
+}
+
+/// Later advice takes the place of earlier.
+pub(super) fn advise(why: &mut Why, problem: Option<Problem>) {
+    if let Some(problem) = problem {
+        (why.fix, why.next) = (Some(problem.remedy), problem.command);
+    }
+}
