@@ -1,7 +1,7 @@
 //! What earlier releases stored, and what no release did.
 
-use chrono::{DateTime, Utc};
-use harness::aks::{NODES, SECRETS, next_second, stamp};
+use chrono::{DateTime, TimeDelta, Utc};
+use harness::aks::{NODES, SECRETS, next_second, stamp, token_path};
 use harness::api::text;
 use harness::karpenter::Karpenter;
 use harness::world::World;
@@ -150,6 +150,28 @@ fn a_rotation_that_63740fd_began_costs_no_restart_that_was_not_owed() {
 #[test]
 fn a_rotation_with_stored_holders_costs_no_restart_that_was_not_owed() {
     takes_over_a_rotation("mid-rotation-holders.json");
+}
+
+/// The operator has the chart's rights, so this also shows that the policy lets it take a retirement back.
+#[test]
+fn a_token_that_86952c4_retired_while_karpenter_held_it_is_renewed() {
+    let file = std::fs::read_to_string(project("tests/fixtures/slow-start.json")).unwrap();
+    let states: Value = serde_json::from_str(&file).unwrap();
+    let (world, state) = (world(), &states["misjudged"]);
+    restore(&world, state);
+    let (old, new) = (text(&state["held"]), world.published().unwrap());
+    let expiry = json!({"stringData": {"expiration": stamp(Utc::now() + TimeDelta::minutes(30))}});
+    world.api.patch(&token_path(&old), &expiry);
+    assert!(world.is_retired(&old));
+
+    let operator = world.run(&[]);
+    until("it is no longer retired", || !world.is_retired(&old));
+    operator.await_findings(&[]);
+    world.await_passes();
+    let report = world.status().is(0, &[]).json;
+    assert_eq!(report["pods"][0]["holds"], json!([new[..6], old[..6]]));
+    assert!(world.expiry(&old).unwrap() - Utc::now() > TimeDelta::days(29));
+    assert_eq!((world.mints(), world.restarts()), (0, 0));
 }
 
 #[test]

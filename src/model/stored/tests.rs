@@ -98,6 +98,22 @@ fn secrets_from_the_middle_of_a_rotation_are_read_whole() {
 }
 
 #[test]
+fn holders_are_read_whole_with_and_without_next() {
+    let parsed = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+    let mut fixture = parsed(include_str!("../../../tests/fixtures/slow-start.json"));
+    for (state, has_next) in [("misjudged", false), ("inDoubt", true)] {
+        let stored = fixture[state]["target"]["metadata"]["annotations"].take();
+        let stored: BTreeMap<String, String> = serde_json::from_value(stored).unwrap();
+        let read = StoredState::read(&stored);
+        assert_eq!(!read.holders.next.is_empty(), has_next, "{state}");
+        let written = read.annotations();
+        for (key, text) in stored {
+            assert_eq!(parsed(&written[&key]), parsed(&text), "{state}: {key}");
+        }
+    }
+}
+
+#[test]
 fn an_unknown_field_is_ignored_and_a_newer_or_oversized_annotation_is_missing() {
     let edited = |from: &str, to: &str| {
         StoredState::read(
