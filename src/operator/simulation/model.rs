@@ -25,7 +25,7 @@ pub struct Model {
     pub pods: Vec<(Pod, Option<TokenValue>)>,
     /// Each VM's claim, and the token in its start-up script.
     pub vms: Vec<(Claim, TokenValue)>,
-    /// The pods that ran when a person rotated the token.
+    /// The pods that were there at either write of a rotation that a person asked for.
     pub asked: BTreeSet<String>,
     /// Some copy has run with `--source aks`.
     pub handed_back: bool,
@@ -418,12 +418,13 @@ impl Model {
             return Err(failure(FailureKind::Conflict));
         }
         self.stopped += usize::from(write.stops_a_pod());
-        if let Write::Publish { state, .. } = write {
-            if state.publication.as_ref().and_then(|record| record.trigger) == Some(Trigger::Manual)
-            {
-                self.asked
-                    .extend(self.pods.iter().map(|(pod, _)| pod.uid.clone()));
-            }
+        if let Write::Publish { state, .. } | Write::RecordStalePods(state) = write
+            && state.publication.as_ref().and_then(|record| record.trigger) == Some(Trigger::Manual)
+        {
+            self.asked
+                .extend(self.pods.iter().map(|(pod, _)| pod.uid.clone()));
+        }
+        if let Write::Publish { .. } = write {
             let is_paused = self.target.as_ref().is_some_and(|target| target.paused);
             assert!(!is_paused, "published while paused");
         }
