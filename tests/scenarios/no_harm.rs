@@ -79,7 +79,7 @@ fn no_advice_deletes_the_one_pod_that_works() {
 #[test]
 fn a_planned_restart_waits_while_azure_is_down_but_not_while_it_refuses_joinkeeper() {
     let (world, azure) = with_azure();
-    let (operator, old) = world.protected(&["--max-token-age", "30d"]);
+    let (operator, old) = world.protected(&["--max-token-age=30d", "--recheck-interval=1s"]);
     let answer = |code: u16| {
         azure.state().arm_fault = Some(harness::azure::Misbehaviour::Reply(
             code,
