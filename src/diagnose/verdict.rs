@@ -107,7 +107,7 @@ fn doubt<'f>(diagnosis: &Diagnosis, findings: &'f [Finding]) -> Option<&'f str> 
     } else if some_pool_is(State::Working) || !has_karpenter {
         None
     } else if !some_pool_is(State::Untried) {
-        Some("No pod waits for a node, but no NodePool is known to be able to make one.")
+        Some("No NodePool is known to be able to make a node.")
     } else if !diagnosis.waiting_for(Cause::Refused).is_empty() {
         Some("Pods are refused, and no NodePool is known to have ever made a node.")
     } else {

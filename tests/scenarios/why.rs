@@ -105,8 +105,11 @@ fn an_object_is_named_as_kubectl_takes_it() {
     let said = json_of(&it, "deploy/calm -n shop", 0)["said"].take();
     assert_eq!(said[0]["text"], "exceeded quota");
     it.api.delete(&format!("{APPS}/deployments"));
+}
 
-    it.clear();
+#[test]
+fn karpenter_s_objects_are_named_too_and_it_is_a_kubectl_plugin() {
+    let it = Stage::self_hosted();
     it.add_working(pool("general"));
     it.add(vm("general-new", 2));
     it.add(dead_node("general-lost"));

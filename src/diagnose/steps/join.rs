@@ -13,12 +13,13 @@ use crate::model::time::brief;
 use crate::model::{Holds, JoinStage, Problem, Step};
 
 pub fn stuck(diagnosis: &Diagnosis, pool: &JudgedPool, failed: &[&Attempt]) -> Option<Problem> {
-    let (settings, token) = (diagnosis.settings, about_the_token(diagnosis));
+    let settings = diagnosis.settings;
     let named = failed
         .iter()
         .copied()
         .filter(|it| !it.name.is_empty())
         .collect_vec();
+    let token = about_the_token(diagnosis, !named.is_empty());
     let Some(newest) = named.first() else {
         let message = format!(
             "its last VMs did not join, and it has had NodeRegistrationHealthy=False {}. {token}",
@@ -84,10 +85,16 @@ fn how_far(stage: JoinStage) -> &'static str {
     }
 }
 
-fn about_the_token(diagnosis: &Diagnosis) -> String {
+/// A pool's condition may date from another token.
+fn about_the_token(diagnosis: &Diagnosis, is_recent: bool) -> String {
     match diagnosis.holds() {
         Holds::Working(ids) => format!(
-            "It is not the token: Karpenter holds token {}, which works.",
+            "{} token {}, which works.",
+            if is_recent {
+                "It is not the token: Karpenter holds"
+            } else {
+                "Karpenter now holds"
+            },
             ids.join(" or ")
         ),
         Holds::Nothing => "Karpenter's provision mode uses no token.".to_owned(),

@@ -121,7 +121,7 @@ pub fn of_waiting(diagnosis: &Diagnosis, waiting: &Waiting) -> Option<Problem> {
         ),
         Cause::Replaced => (
             "It was nominated for several NodeClaims in turn, and got no node.".to_owned(),
-            "Their VMs did not come, or the scheduler did not use their nodes. \
+            "The VMs did not come, or the scheduler did not use their nodes. \
              Watch how far the next one gets:"
                 .to_owned(),
             diagnosis.settings.kubectl("get nodeclaims --watch"),

@@ -72,7 +72,9 @@ pub fn pools_for(diagnosis: &Diagnosis, pod: &PendingPod, cause: Option<Cause>) 
         .sorted_by_key(|(ruled_out, pool)| {
             (
                 ruled_out.is_some(),
-                cause != Some(Cause::Broken(pool.name)),
+                ![Cause::Broken(pool.name), Cause::Full(pool.name)]
+                    .map(Some)
+                    .contains(&cause),
                 pool.under_way.is_none(),
                 !pool.is_broken(),
             )

@@ -359,8 +359,9 @@ impl Stage {
                 writer["time"] = ago(age).into();
             }
         }
-        self.api
-            .patch(path, &json!({"metadata": {"managedFields": writers}}));
+        // The API server drops a write that changes nothing but those times.
+        let metadata = json!({"managedFields": writers, "annotations": {"dated": ""}});
+        self.api.patch(path, &json!({"metadata": metadata}));
     }
 
     /// `what` is the source and the reason, such as `karpenter Nominated`.
