@@ -9,6 +9,7 @@ use super::events::word;
 use super::wiring::{is_karpenter, is_keeper, is_operator};
 use super::{annotation, created, each, label, time};
 use crate::model::text::clean;
+use crate::model::time::SECOND;
 use crate::model::{Edit, Location, OperatorPod, Settings, USUAL_SELECTOR, Version};
 
 /// `None` unless this is a Karpenter.
@@ -111,7 +112,8 @@ pub fn edits(metadata: &ObjectMeta) -> Vec<Edit> {
             entry.fields_v1.as_ref()?.0.get("f:spec")?,
             time(entry.time.as_ref()),
         );
-        (at != created(metadata)).then(|| Edit {
+        // The API server dates the creation twice, and the second may turn in between.
+        ((at - created(metadata)).abs() > SECOND).then(|| Edit {
             by: clean(entry.manager.as_deref().unwrap_or_default()),
             at,
             fields: owned_fields(spec.get("f:template").unwrap_or(spec)),

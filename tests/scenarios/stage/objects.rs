@@ -361,7 +361,8 @@ impl Stage {
         }
         // The API server drops a write that changes nothing but those times.
         let metadata = json!({"managedFields": writers, "annotations": {"dated": ""}});
-        self.api.patch(path, &json!({"metadata": metadata}));
+        let path = format!("{path}?fieldManager=dating");
+        self.api.patch(&path, &json!({"metadata": metadata}));
     }
 
     /// `what` is the source and the reason, such as `karpenter Nominated`.
