@@ -114,11 +114,10 @@ impl<'a> JudgedPool<'a> {
         match self.state {
             State::Blocked(Block::NoSize(event)) => is_recent(event.last),
             State::Blocked(_) => true,
-            // A shortage comes and goes, and Karpenter meets one whenever it looks for a cheaper VM.
             State::Failing(_) => self
                 .failures
                 .iter()
-                .any(|it| it.exists || (is_recent(it.last_seen) && !it.is_shortage())),
+                .any(|it| it.exists || is_recent(it.last_seen)),
             _ => false,
         }
     }
