@@ -149,6 +149,10 @@ impl Question<'_> {
                 );
                 advise(why, of_waiting(diagnosis, waiting));
             }
+            // With no pool to hold them against, they are for whoever is asked next.
+            Cause::Unknown if !diagnosis.pools.is_whole() => {
+                why.demands = evidence::demands(diagnosis, pod, waiting, self.details);
+            }
             _ => {}
         }
         if waiting.cause.holds_up()

@@ -11,7 +11,11 @@ use crate::model::{AzureFailure, Failure, FailureKind, Mode, ProofAnswer, Source
 pub fn forbidden(facts: &Facts) -> Option<Problem> {
     let mut problem = Problem::of_missing_rights(&failures(facts), facts.settings)?;
     if facts.snapshot.tokens.is_err() || facts.snapshot.target.is_err() {
-        problem.message += " So the token is not checked. What can be read is.";
+        problem.message += " So the token is not checked.";
+        if facts.settings.mode == Mode::Status {
+            problem.message += " Where the operator runs, the role joinkeeper-viewer is enough. \
+                For one pod, `joinkeeper why` needs only the role view.";
+        }
     }
     Some(problem)
 }
