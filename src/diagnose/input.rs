@@ -2,7 +2,8 @@
 
 use crate::model::time::{Span, Time};
 use crate::model::{
-    ClusterFacts, Holds, KarpenterSpec, LogLine, NodeClass, Objects, Pod, Report, Settings, Version,
+    ClusterFacts, Holds, KarpenterSpec, LogLine, NodeClass, Objects, Pod, Pool, Readiness, Report,
+    Settings, Version,
 };
 
 /// How long a failure is remembered once its claim is gone: twice Karpenter's cycle of deleting and retrying.
@@ -49,6 +50,16 @@ impl<'a> Input<'a> {
         let seems_so = has_objects && !self.keeper.is_some_and(|it| it.self_hosted);
         let by_azure = self.azure().and_then(|it| it.auto_provisioning);
         self.karpenter() == Presence::Unseen && by_azure.unwrap_or(seems_so)
+    }
+
+    /// Karpenter is out of sight, and has made no claim and given no pool a status, which takes it a second.
+    pub fn shows_no_karpenter(&self) -> bool {
+        let is_untouched = |pool: &Pool| pool.readiness == Readiness::NoStatus;
+        self.karpenter() == Presence::Unseen
+            && self.claims.is_whole()
+            && self.claims.items.is_empty()
+            && self.pools.is_whole()
+            && self.pools.all().all(is_untouched)
     }
 
     /// Karpenter collects pods for up to ten seconds, and takes as long again to try another size or pool.

@@ -314,6 +314,9 @@ impl<'d, 'a> Trail<'d, 'a> {
         if let (None, Some(claim)) = (refusal, coming.next()) {
             return Cause::Coming(claim.step);
         }
+        if self.said.is_none() && diagnosis.shows_no_karpenter() {
+            return Cause::Ignored;
+        }
         if refusal.is_none() && is_new {
             return Cause::Unknown;
         }

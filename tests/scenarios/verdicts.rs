@@ -580,7 +580,7 @@ fn where_karpenter_is_out_of_sight_its_objects_are_the_evidence() {
     );
 
     it.add(pool("general").with("status", json!({})));
-    it.add(pod("web", 0, 30));
+    it.add(pod("web", 0, 2));
     it.is(
         "managed-and-never-started",
         no(&["KarpenterDown", "ManagedNap"]).held_up("web", "karpenter"),

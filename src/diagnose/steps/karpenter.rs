@@ -6,7 +6,7 @@ use crate::diagnose::verdict::recent_join;
 use crate::diagnose::workloads::{Cause, Diagnosis};
 use crate::model::text::{prefixed, quoted};
 use crate::model::time::{Span, earliest};
-use crate::model::{Mode, Pod, Problem, Readiness, Trouble};
+use crate::model::{Mode, Pod, Problem, Trouble};
 
 /// How long Karpenter may take to become ready, where nothing shows that it will not.
 const STARTUP: Span = Span::minutes(2);
@@ -137,18 +137,8 @@ fn slow_start(input: &Input) -> Option<Problem> {
     )
 }
 
-/// Karpenter is out of sight, and has never touched a pool.
-pub fn has_left_no_trace(diagnosis: &Diagnosis) -> bool {
-    diagnosis.karpenter() == Presence::Unseen
-        && diagnosis.attempts.is_empty()
-        && diagnosis
-            .pools
-            .all()
-            .all(|pool| pool.readiness == Readiness::NoStatus)
-}
-
 pub fn never_seen(diagnosis: &Diagnosis) -> Option<Problem> {
-    if !has_left_no_trace(diagnosis) {
+    if !diagnosis.shows_no_karpenter() {
         return None;
     }
     let message = format!(

@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 
-use super::karpenter::has_left_no_trace;
 use super::words::{LONGEST_QUOTE, delete, log_or, who_waits, why_pod};
 use crate::diagnose::attempts::Attempt;
 use crate::diagnose::hints::or_ask_support;
@@ -63,7 +62,7 @@ fn has_no_other_finding(diagnosis: &Diagnosis, cause: Cause) -> bool {
     match cause {
         Cause::Refused | Cause::Skipped | Cause::NotPlaced | Cause::Replaced => true,
         Cause::BadClaim(name) => diagnosis.claim(name).is_some_and(Attempt::has_failed),
-        Cause::Ignored => !has_left_no_trace(diagnosis),
+        Cause::Ignored => !diagnosis.shows_no_karpenter(),
         _ => false,
     }
 }
