@@ -59,8 +59,8 @@ fn force_lists(world: &World, halves: &[Half; 2]) {
     await_lists(world, halves, since);
 }
 
-/// The keeper's and the diagnosis's, over a start and three forced lists.
-fn peaks(world: &World) -> [f64; 2] {
+/// The keeper's and the diagnosis's, over a start and three forced lists. `sign` is in the report once the pods are judged.
+fn peaks(world: &World, sign: &str) -> [f64; 2] {
     let since = world.proxy.log().len();
     let halves = ["keeper", "diagnosis"].map(|part| world.run_only(part, &[]));
     await_lists(world, &halves, since);
@@ -70,7 +70,11 @@ fn peaks(world: &World) -> [f64; 2] {
     world.proxy.heal();
     world.await_report("diagnosis", &halves[1].pod);
     halves[0].await_findings(&[]);
-    halves[1].await_findings(&["PodsUnschedulable"]);
+    world.await_report("diagnosis", sign);
+    until("no read fails", || {
+        let findings = halves[1].findings();
+        findings.iter().all(|it| it == "PodsUnschedulable")
+    });
     let peaks = halves.each_ref().map(|half| half.memory("VmHWM"));
     remove_pods(world, &halves);
     peaks
@@ -90,7 +94,7 @@ pub fn among_a_crowd(world: &World, table: &mut Table) {
     let token = world.held();
     let [some, many] = [0..500, 500..5000].map(|numbers| {
         crowd::grow(world, &token, numbers);
-        peaks(world)
+        peaks(world, "PodsUnschedulable")
     });
     for (index, part) in ["keeper", "diagnosis"].into_iter().enumerate() {
         let (some, many) = (some[index], many[index]);
@@ -128,7 +132,8 @@ pub fn beside_a_tenant(world: &World, table: &mut Table) {
     let watching = halves.each_ref().map(|half| half.memory("VmHWM"));
     remove_pods(world, &halves);
     drop(halves);
-    let listing = peaks(world);
+    // Its own flood may crowd out its pods that Karpenter has refused.
+    let listing = peaks(world, "are left out");
     // None of it reaches the keeper, so that has the budget of a process at rest.
     for (index, (part, most)) in [("keeper", 16.0), ("diagnosis", 48.0)]
         .into_iter()
