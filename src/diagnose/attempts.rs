@@ -3,8 +3,7 @@
 //! Karpenter deletes a failed claim and makes another, so the evidence vanishes in every cycle. What is left is an
 //! Event, a condition of the pool, and what the last pass saw.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::{Itertools, chain};
 
@@ -67,30 +66,32 @@ impl Attempt {
 
 /// Newest first. `earlier` is what the last pass returned, if there was one.
 pub fn attempts(input: &Input, earlier: &[Attempt]) -> Vec<Attempt> {
-    let live = match input.claims.failure {
+    let mut all = match input.claims.failure {
         Some(_) => earlier.iter().filter(|it| it.exists).cloned().collect(),
         None => of_claims(input),
     };
-    let by_events = input
-        .cluster_events
-        .all()
-        .filter_map(|event| of_event(input, event));
-    let gone = remembered(input, earlier).map(|it| Attempt {
-        exists: false,
-        ..it.clone()
-    });
-    // Of two accounts of one claim, the later here counts.
-    let by_name: BTreeMap<_, _> = chain!(gone, live, by_events)
-        .map(|it| (it.name.clone(), it))
+    // Of two accounts of one claim, its Event counts before the claim, and that before the memory.
+    let events = input.cluster_events.all();
+    let by_events: BTreeMap<_, _> = events
+        .filter_map(|event| Some((&event.about, of_event(input, event)?)))
         .collect();
-    let mut all = by_name.into_values().collect_vec();
+    all.retain(|it| !by_events.contains_key(&it.name));
+    all.extend(by_events.into_values());
+    let known: BTreeSet<_> = all.iter().map(|it| &it.name).collect();
+    let gone = remembered(input, earlier).filter(|it| !known.contains(&it.name));
+    let gone = gone.cloned().collect_vec();
+    all.extend(gone.into_iter().map(|it| Attempt {
+        exists: false,
+        ..it
+    }));
     let by_pools = input
         .pools
         .all()
         .filter_map(|pool| of_condition(input, pool, &all))
         .collect_vec();
     all.extend(by_pools);
-    all.sort_by_key(|it| Reverse(it.began));
+    // In place, since there may be thousands.
+    all.sort_unstable_by(|a, b| (b.began, &a.name, &a.pool).cmp(&(a.began, &b.name, &b.pool)));
     all
 }
 

@@ -94,6 +94,12 @@ impl<K: Object> Collection<K> {
         Self { most, ..self }
     }
 
+    /// For the operator, which may list many kinds at once, and has more time than memory.
+    pub fn in_small_pages(mut self) -> Self {
+        self.selection.limit = Some(PAGE / 2);
+        self
+    }
+
     pub fn right(&self, verb: &str) -> String {
         format!("{verb} {}", self.name)
     }

@@ -163,7 +163,8 @@ async fn follow<K: Object>(
     recheck: Duration,
     mut on: impl FnMut(Change<K>),
 ) -> ApiResult<std::convert::Infallible> {
-    let mut version = collection
+    let listing = collection.clone().in_small_pages();
+    let mut version = listing
         .for_each(|object| on(Change::Listed(object)))
         .await?;
     on(Change::ListEnded);
