@@ -10,9 +10,9 @@ use serde::Serialize;
 use super::attempts::Attempt;
 use super::pools::{Block, JudgedPool, State};
 use super::workloads::Diagnosis;
-use crate::model::Edit;
 use crate::model::text::{a_few, prefixed};
 use crate::model::time::{DAY, Time, after};
+use crate::model::{Edit, Spec};
 
 /// A heading, and its lines.
 #[derive(Debug, Serialize)]
@@ -143,27 +143,28 @@ pub fn changes(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Comparison> {
 }
 
 fn changed(diagnosis: &Diagnosis, pool: &JudgedPool, others: Vec<String>) -> Option<Comparison> {
-    let (title, since) = match pool.last_success() {
-        Some(last) => {
-            let joined = diagnosis.when(last.registered_at()?);
-            let title = format!(
+    let last = pool.last_success();
+    let title = match last.and_then(|it| it.registered_at()) {
+        Some(at) => {
+            let joined = diagnosis.when(at);
+            format!(
                 "Changed since a node of {} last joined, {joined}",
                 pool.name
-            );
-            (title, last.began)
+            )
         }
-        None => (
-            "Changed in the last day".to_owned(),
-            after(diagnosis.now, -DAY),
-        ),
+        None => "Changed in the last day".to_owned(),
     };
+    // A copy or a restore of an object brings the writers of the original.
+    let lately = |spec: &Spec| after(diagnosis.now, -DAY).max(spec.created);
+    let since = |spec| last.map_or_else(|| lately(spec), |it| it.began);
     let pool = pool.pool?;
     let class = diagnosis.class(&pool.class);
     let specs = chain(
         class.map(|it| (format!("AKSNodeClass {}", it.name), &it.spec)),
         [(format!("NodePool {}", pool.name), &pool.spec)],
     );
-    let of_specs = specs.flat_map(|(name, spec)| edited(diagnosis, &name, &spec.edits, since));
+    let of_specs =
+        specs.flat_map(|(name, spec)| edited(diagnosis, &name, &spec.edits, since(spec)));
     let lines = of_specs.chain(others).collect_vec();
     (!lines.is_empty()).then_some(Comparison { title, lines })
 }

@@ -77,11 +77,11 @@ async fn read(
 fn with_a_smaller_page(uri: &Uri) -> Option<Uri> {
     let mut parameters = uri.query()?.split('&');
     let limit = parameters.find_map(|it| it.strip_prefix("limit=")?.parse::<u32>().ok())?;
-    let smaller = format!("limit={}", limit / 10);
+    let smaller = format!("limit={}", limit.div_ceil(10));
     let uri = uri
         .to_string()
         .replacen(&format!("limit={limit}"), &smaller, 1);
-    if limit >= 10 { uri.parse().ok() } else { None }
+    if limit > 1 { uri.parse().ok() } else { None }
 }
 
 fn header_text<'a>(reply: &'a Response<Body>, name: &HeaderName) -> Option<&'a str> {

@@ -37,6 +37,7 @@ pub struct NodeClass {
 pub struct Spec {
     /// Each value, by a path such as `kubelet.cpuManagerPolicy`.
     pub fields: BTreeMap<String, String>,
+    pub created: Time,
     pub edits: Vec<Edit>,
     /// The tool that would undo a change by hand.
     pub owner: Option<String>,

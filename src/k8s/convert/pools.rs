@@ -99,6 +99,7 @@ pub fn class(
 fn flattened(spec: &Value, metadata: &ObjectMeta) -> Spec {
     Spec {
         fields: fields("", spec).into_iter().collect(),
+        created: created(metadata),
         edits: installs::edits(metadata),
         owner: installs::owner(metadata),
     }

@@ -61,7 +61,7 @@ async fn a_page_that_is_too_large_is_asked_for_again_with_fewer_objects() {
         reply.body(Body::from(vec![b' '; limit.min(20) << 20]))
     });
     let client = checked(kube::Client::new(server, ""), Clock::default(), DEADLINE);
-    let request = Request::get("/pods?limit=100&continue=next").body(Body::empty());
+    let request = Request::get("/pods?limit=50&continue=next").body(Body::empty());
     let reply = client.send(request.unwrap()).await.unwrap();
     assert_eq!(reply.headers()["asked"], "limit=1&continue=next");
 }
