@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use itertools::{Itertools, chain};
 use tokio::time::{Instant, sleep};
 
@@ -17,8 +18,8 @@ use crate::keep::Facts;
 use crate::keep::memory::Recheck;
 use crate::keep::report::report;
 use crate::model::{
-    ApiResult, Background, Failure, Finding, Joins, Location, Lookups, Mode, Objects, Part,
-    Problem, Reason, Report, in_order,
+    ApiResult, Background, Finding, Location, LogLine, Mode, Objects, Part, Problem, Reason,
+    Report, in_order,
 };
 use crate::operator::{Live, Outcome, Reconciler};
 
@@ -74,102 +75,76 @@ impl Examined {
             .unique()
             .collect()
     }
-
-    /// It is read only when something is amiss.
-    pub async fn read_karpenter_s_log(&mut self) {
-        let (client, settings) = (&self.reconciler.cluster.client, &self.reconciler.settings);
-        self.objects.log = client
-            .karpenter_errors(settings, self.objects.karpenter_pods.all())
-            .await;
-    }
 }
 
 /// Examines the Karpenter that the flags name, or the only one there is if they name none. With a namespace, only its
-/// pods are read. The inner error is the finding for a cluster that could not be asked at all.
+/// pods are read.
 pub async fn examine(
     args: &Args,
     client: &Client,
     azure: Option<Azure>,
     namespace: Option<&str>,
-) -> Result<Result<Examined, Finding>, Fatal> {
+) -> Result<Examined, Fatal> {
     // Over a slow link each round of requests shows, so all that can be asked at once is.
     let poll = async { Some(azure?.poll(client.now()).await) };
     let reads = async { Ok(futures::join!(client.objects(namespace), poll)) };
-    let ((objects, polled), keeper) = match futures::try_join!(reads, assess(args, client)) {
-        Ok(both) => both,
-        Err(failure) => return Ok(Err(unreachable(args, &failure))),
-    };
+    let ((objects, polled), keeper) = futures::try_join!(reads, assess(args, client))?;
     let mut background = Background {
         claims: objects.claims.whole(),
-        joins: Joins {
-            requests: objects.requests.whole(),
-            ..Joins::default()
-        },
         ..Background::default()
     };
+    background.joins.requests = objects.requests.whole();
     if let Some(outcome) = polled {
         background.polled(outcome);
     }
-    let first = conclude(keeper?, objects, background).await;
-    let (Some([only]), true) = (
-        first.reconciler.lookups.karpenters.as_deref(),
-        args.leaves_karpenter_open(),
-    ) else {
-        return Ok(Ok(first));
+    let first = conclude(keeper, objects, background).await;
+    let only = match first.reconciler.lookups.karpenters.as_deref() {
+        Some([only]) if args.leaves_karpenter_open() => only.clone(),
+        _ => return Ok(first),
     };
-    let found_at = Some(only.clone());
-    match assess(&args.pointed_at(&only.namespace, &only.selector), client).await {
-        Ok(keeper) => Ok(Ok(Examined {
-            found_at,
-            ..conclude(keeper?, first.objects, first.outcome.look.background).await
-        })),
-        Err(failure) => Ok(Err(unreachable(args, &failure))),
-    }
+    let keeper = assess(&args.pointed_at(&only.namespace, &only.selector), client).await?;
+    Ok(Examined {
+        found_at: Some(only),
+        ..conclude(keeper, first.objects, first.outcome.look.background).await
+    })
 }
 
-fn unreachable(args: &Args, failure: &Failure) -> Finding {
-    let problem = Problem::of_failed_request(&[failure], &args.unrecorded(Mode::Status));
-    problem.unwrap_or_default().found_as(Reason::ApiUnavailable)
+/// What is read once it is known where Karpenter is.
+struct Assessed {
+    reconciler: Reconciler<Live>,
+    outcome: Outcome,
+    /// The operator's report, if it takes that to know of the token.
+    stored: Option<ApiResult<Report>>,
+    log: Vec<LogLine>,
 }
 
-/// The end of the keeper's pass, and the operator's report if it takes that to know of the token.
-type Assessed = (Reconciler<Live>, Outcome, Option<ApiResult<Report>>);
-
-async fn assess(args: &Args, client: &Client) -> ApiResult<Result<Assessed, Fatal>> {
-    let target = match client.target(&args.unrecorded(Mode::Status)).await {
-        Err(failure) if !failure.is_denial() => return Err(failure),
-        target => target,
-    };
-    let may_read_secrets = target.is_ok();
-    let recorded = target
-        .ok()
-        .flatten()
-        .and_then(|target| target.state.settings);
-    let settings = match setup::settings(args, Mode::Status, recorded) {
-        Ok(settings) => settings,
-        Err(fatal) => return Ok(Err(fatal)),
-    };
-    let mut reconciler = Reconciler::new(
-        Live::new(client.clone(), Background::default),
-        settings.clone(),
-    );
-    let stored = async {
-        if may_read_secrets {
-            None
-        } else {
-            Some(client.report(&settings, Part::Keeper).await)
+async fn assess(args: &Args, client: &Client) -> Result<Assessed, Fatal> {
+    let unrecorded = args.unrecorded(Mode::Status);
+    let (recorded, may_read_secrets) = match client.target(&unrecorded).await {
+        Ok(target) => (target.and_then(|it| it.state.settings), true),
+        Err(failure) if failure.is_denial() => (None, false),
+        Err(failure) => {
+            let problem = Problem::of_failed_request(&[&failure], &unrecorded);
+            return Err(Fatal::Unreachable(Box::new(problem.unwrap_or_default())));
         }
     };
-    let (outcome, operator_pods, stored) = futures::join!(
+    let settings = setup::settings(args, Mode::Status, recorded)?;
+    let cluster = Live::new(client.clone(), Background::default);
+    let mut reconciler = Reconciler::new(cluster, settings.clone());
+    let stored = (!may_read_secrets).then(|| client.report(&settings, Part::Keeper));
+    let (outcome, operator_pods, stored, log) = futures::join!(
         patient_pass(&mut reconciler),
         client.operator_pods(&settings),
-        stored
+        OptionFuture::from(stored),
+        client.karpenter_errors(&settings)
     );
-    reconciler.lookups = Arc::new(Lookups {
-        operator_pods,
-        ..Lookups::default()
-    });
-    Ok(Ok((reconciler, outcome, stored)))
+    Arc::make_mut(&mut reconciler.lookups).operator_pods = operator_pods;
+    Ok(Assessed {
+        reconciler,
+        outcome,
+        stored,
+        log,
+    })
 }
 
 /// A pass, repeated for a moment if the API server refuses a token whose Secret is sound.
@@ -186,27 +161,29 @@ async fn patient_pass(reconciler: &mut Reconciler<Live>) -> Outcome {
     }
 }
 
-async fn conclude(
-    (mut reconciler, mut outcome, stored): Assessed,
-    objects: Objects,
-    background: Background,
-) -> Examined {
+async fn conclude(assessed: Assessed, objects: Objects, background: Background) -> Examined {
+    let Assessed {
+        mut reconciler,
+        mut outcome,
+        stored,
+        log,
+    } = assessed;
     outcome.look.background = background;
     outcome.plan = reconciler.replan(&outcome.look);
     reconciler.follow_up(&outcome).await;
     let mut own = report(&reconciler.facts(&outcome));
     let report = match stored {
         Some(Ok(stored)) => stored.for_reader(&reconciler.settings),
-        other => {
-            own.unchecked.extend(
-                other
-                    .and_then(Result::err)
-                    .map(|failure| failure.to_string()),
-            );
+        Some(Err(failure)) => {
+            own.unchecked.push(failure.to_string());
             own
         }
+        None => own,
     };
-    let objects = objects.with_karpenter(&outcome.look.snapshot);
+    let objects = Objects {
+        log,
+        ..objects.with_karpenter(&outcome.look.snapshot)
+    };
     let mut examined = Examined {
         reconciler,
         outcome,

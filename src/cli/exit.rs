@@ -1,9 +1,7 @@
 //! How a command ends.
 
-use super::report::PrintError;
 use crate::k8s::ConnectError;
-use crate::model::Health;
-use crate::operator::TaskEnded;
+use crate::model::{Finding, Health, Problem, Reason};
 
 /// The exit codes, which are a public interface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,36 +23,43 @@ impl From<Health> for Exit {
 }
 
 /// Why a command ends early.
-pub struct Fatal(pub Exit, pub String);
+#[derive(derive_more::Display)]
+pub enum Fatal {
+    Usage(String),
+    Failed(String),
+    CouldNotCheck(String),
+    /// The API server could not be asked at all.
+    #[display("{}", _0.message)]
+    Unreachable(Box<Problem>),
+}
 
 impl Fatal {
-    pub fn usage(message: String) -> Self {
-        Self(Exit::Usage, message)
+    pub fn exit(&self) -> Exit {
+        match self {
+            Self::Usage(_) => Exit::Usage,
+            Self::Failed(_) => Exit::Unhealthy,
+            Self::CouldNotCheck(_) | Self::Unreachable(_) => Exit::CouldNotCheck,
+        }
     }
 
-    pub fn could_not_check(message: String) -> Self {
-        Self(Exit::CouldNotCheck, message)
+    /// For a report of the usual shape.
+    pub fn finding(&self) -> Finding {
+        let problem = match self {
+            Self::Unreachable(problem) => (**problem).clone(),
+            _ => Problem::new(
+                self.to_string(),
+                "Check that kubectl can reach the cluster.",
+            ),
+        };
+        problem.found_as(Reason::ApiUnavailable)
     }
 }
 
 impl From<ConnectError> for Fatal {
     fn from(error: ConnectError) -> Self {
-        let exit = match error {
-            ConnectError::BadKubeconfig { .. } => Exit::Usage,
-            ConnectError::NoKubeconfig(_) | ConnectError::Login(_) => Exit::CouldNotCheck,
-        };
-        Self(exit, error.to_string())
-    }
-}
-
-impl From<PrintError> for Fatal {
-    fn from(error: PrintError) -> Self {
-        Self::could_not_check(error.to_string())
-    }
-}
-
-impl From<TaskEnded> for Fatal {
-    fn from(error: TaskEnded) -> Self {
-        Self(Exit::Unhealthy, error.to_string())
+        match error {
+            ConnectError::BadKubeconfig { .. } => Self::Usage(error.to_string()),
+            _ => Self::CouldNotCheck(error.to_string()),
+        }
     }
 }

@@ -8,8 +8,9 @@ use super::args::Output;
 use super::exit::{Exit, Fatal};
 use super::report::conclusion::Conclusion;
 use super::report::fleet::{Row, health};
+use super::report::json::StatusReport;
 use super::report::{self, print};
-use super::status::{look, no_connection};
+use super::status::look;
 use crate::k8s::Kubeconfig;
 use crate::model::time::brief;
 
@@ -17,10 +18,16 @@ use crate::model::time::brief;
 const AT_ONCE: usize = 16;
 
 pub async fn status(args: &Args, output: Output) -> Result<Exit, Fatal> {
-    args.check_no_cluster_is_named().map_err(Fatal::usage)?;
-    args.check_shared_flags().map_err(Fatal::usage)?;
+    args.check_no_cluster_is_named().map_err(Fatal::Usage)?;
+    args.check_shared_flags().map_err(Fatal::Usage)?;
     let kubeconfig = Kubeconfig::read(args.kubeconfig.as_deref())?;
-    let mut rows: Vec<Row> = stream::iter(kubeconfig.contexts()?)
+    let contexts = kubeconfig.contexts().map_err(Fatal::from);
+    if let (Err(fatal @ Fatal::CouldNotCheck(_)), Output::Json) = (&contexts, output) {
+        print(&report::json(&[StatusReport::unreachable(
+            &fatal.finding(),
+        )]))?;
+    }
+    let mut rows: Vec<Row> = stream::iter(contexts?)
         .map(|context| row(args, &kubeconfig, context))
         .buffer_unordered(AT_ONCE)
         .collect()
@@ -39,14 +46,13 @@ async fn row(args: &Args, kubeconfig: &Kubeconfig, context: String) -> Row {
     let args = args.for_context(&context);
     // Each request has a deadline, but an exec plugin has none.
     let patience = args.timeout.to_std().unwrap_or_default();
-    let finding = match timeout(patience, look(&args, kubeconfig)).await {
-        Ok(Ok(Ok(examined))) => return Row::new(context, &args, &Conclusion::new(&examined)),
-        Ok(Ok(Err(finding))) => finding,
-        Ok(Err(Fatal(_, why))) => no_connection(&why),
-        Err(_) => no_connection(&format!(
+    let fatal = match timeout(patience, look(&args, kubeconfig)).await {
+        Ok(Ok(examined)) => return Row::new(context, &args, &Conclusion::new(&examined)),
+        Ok(Err(fatal)) => fatal,
+        Err(_) => Fatal::CouldNotCheck(format!(
             "logging in and reading took more than {}, which is --timeout",
             brief(args.timeout)
         )),
     };
-    Row::unreachable(context, &args, &finding)
+    Row::unreachable(context, &args, &fatal.finding())
 }

@@ -35,9 +35,9 @@ pub fn main() -> ExitCode {
         Ok(args) => start(&args),
         Err(answer) => help_or_refusal(&answer),
     };
-    let exit = outcome.unwrap_or_else(|Fatal(exit, message)| {
-        let _ = writeln!(std::io::stderr(), "error: {message}");
-        exit
+    let exit = outcome.unwrap_or_else(|fatal| {
+        let _ = writeln!(std::io::stderr(), "error: {fatal}");
+        fatal.exit()
     });
     ExitCode::from(exit as u8)
 }
@@ -59,20 +59,9 @@ fn start(args: &Args) -> Result<Exit, Fatal> {
         reason = "ring lacks post-quantum key exchange, but it is kube's default and cross-compiles simply"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let outcome = run_to_the_end(args);
-    if let Err(Fatal(Exit::CouldNotCheck, message)) = &outcome
-        && let Some(json) = status::unreachable_json(&args.command, message)
-    {
-        // The failure at hand is the one to report.
-        let _ = print(&json);
-    }
-    outcome
-}
-
-fn run_to_the_end(args: &Args) -> Result<Exit, Fatal> {
     let runtime = Builder::new_current_thread().enable_all().build();
     let runtime =
-        runtime.map_err(|error| Fatal::could_not_check(format!("cannot start: {error}")))?;
+        runtime.map_err(|error| Fatal::CouldNotCheck(format!("cannot start: {error}")))?;
     let outcome = runtime.block_on(dispatch(args));
     // A name lookup or an exec plugin that hangs must not hold up the exit.
     runtime.shutdown_background();
@@ -85,10 +74,10 @@ async fn dispatch(args: &Args) -> Result<Exit, Fatal> {
         Command::Why { ref object, output } => why::why(args, object, output).await,
         Command::Sync | Command::Rotate { .. } => sync::sync(args).await,
         Command::Status {
-            all_contexts: true,
+            all_contexts,
             output,
             ..
-        } => fleet::status(args, output).await,
+        } if all_contexts => fleet::status(args, output).await,
         Command::Status { output, .. } => status::status(args, output).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

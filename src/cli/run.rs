@@ -2,10 +2,8 @@
 
 use std::io;
 use std::pin::pin;
-
 use std::sync::Arc;
 
-use futures::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -16,7 +14,7 @@ use crate::operator::{Diagnoser, Keeper, follow_the_keeper_s_report, supervised}
 use crate::telemetry::{Metrics, Reporter, serve};
 
 pub async fn run(args: &Args, only: Option<Part>) -> Result<Exit, Fatal> {
-    let no_signals = |why| Fatal(Exit::Unhealthy, format!("cannot listen for signals: {why}"));
+    let no_signals = |why| Fatal::Failed(format!("cannot listen for signals: {why}"));
     let mut stop = pin!(stop_signal().map_err(no_signals)?);
     // An exec plugin may never answer.
     let (client, azure) = tokio::select! {
@@ -30,7 +28,7 @@ pub async fn run(args: &Args, only: Option<Part>) -> Result<Exit, Fatal> {
     let settings = setup::settings(args, Mode::Operator, Some(defaults))?;
     let no_port = |error| {
         let why = format!("cannot listen on {}: {error}", args.listen);
-        Fatal::usage(why + "; choose another address with --listen")
+        Fatal::Usage(why + "; choose another address with --listen")
     };
     let listener = TcpListener::bind(args.listen).await.map_err(no_port)?;
 
@@ -59,7 +57,7 @@ pub async fn run(args: &Args, only: Option<Part>) -> Result<Exit, Fatal> {
         metrics,
         reporters().map(|it| it.probes.clone()).collect(),
     ));
-    let mut diagnoser = of_diagnosis.map(|reporter| {
+    if let Some(reporter) = of_diagnosis {
         let keeper = match &of_keeper {
             Some(keeper) => keeper.reports.subscribe(),
             None => follow_the_keeper_s_report(&mut tasks, &client, &settings),
@@ -70,21 +68,20 @@ pub async fn run(args: &Args, only: Option<Part>) -> Result<Exit, Fatal> {
             settings.clone(),
             keeper,
             reporter,
-        )
-    });
+        );
+    }
     let mut keeper =
         of_keeper.map(|reporter| Keeper::start(&mut tasks, client, settings, azure, reporter));
     // A pass may be cut anywhere: the state is in the cluster.
-    let keep = keeper.as_mut().map(async |keeper| {
-        loop {
+    let keep = async {
+        while let Some(keeper) = &mut keeper {
             keeper.reconcile_once().await;
             keeper.wait().await;
         }
-    });
-    let diagnose = diagnoser.as_mut().map(Diagnoser::run);
-    let both = futures::future::join(OptionFuture::from(keep), OptionFuture::from(diagnose));
+        std::future::pending().await
+    };
     tokio::select! {
-        ended = supervised(&mut tasks, both) => drop(ended?),
+        ended = supervised(&mut tasks, keep) => ended.map_err(Fatal::Failed)?,
         () = stop => {}
     }
     if let Some(keeper) = keeper {

@@ -17,9 +17,9 @@ pub async fn connect_with(
     args: &Args,
     kubeconfig: &Kubeconfig,
 ) -> Result<(Client, Option<Azure>), Fatal> {
-    args.check_shared_flags().map_err(Fatal::usage)?;
+    args.check_shared_flags().map_err(Fatal::Usage)?;
     let azure = args.azure().map(Azure::new).transpose();
-    let azure = azure.map_err(Fatal::usage)?;
+    let azure = azure.map_err(Fatal::Usage)?;
     // A request does not outlast the time between two passes.
     let recheck = args.recheck_interval.to_std().unwrap_or_default();
     let deadline = recheck.clamp(Duration::from_secs(2), Duration::from_secs(10));
@@ -34,7 +34,7 @@ pub fn settings(
     recorded: Option<SharedSettings>,
 ) -> Result<Settings, Fatal> {
     let settings = args.settings(mode, recorded.unwrap_or_default());
-    settings.shared.validate().map_err(Fatal::usage)?;
+    settings.shared.validate().map_err(Fatal::Usage)?;
     if args.overlap.is_some_and(|overlap| overlap < MINUTE * 20) {
         tracing::warn!(
             "--overlap is below 20m: a VM that is slow to boot may find its token expired"

@@ -65,7 +65,8 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
     let mut progress = SyncProgress::default();
     let mut said = None;
     let (mut outcome, waiting) = loop {
-        let outcome = supervised(&mut tasks, operator.reconcile_once()).await?;
+        let outcome = supervised(&mut tasks, operator.reconcile_once()).await;
+        let outcome = outcome.map_err(Fatal::Failed)?;
         let facts = operator.reconciler.facts(&outcome);
         progress.restarting |= operator.has_restarted;
         progress.note(&facts);
@@ -172,7 +173,7 @@ fn choose(args: &Args, karpenters: &[Location]) -> Result<Option<Location>, Fata
             refuse_another_namespace(args, found).map(|()| None)
         }
         [only] => Ok(Some(only.clone())),
-        several => Err(Fatal::usage(
+        several => Err(Fatal::Usage(
             list_of(several) + "\nChoose one with those flags.",
         )),
     }
@@ -184,7 +185,7 @@ fn refuse_another_namespace(args: &Args, karpenters: &[Location]) -> Result<(), 
     if karpenters.iter().any(|it| it.namespace == namespace) {
         return Ok(());
     }
-    Err(Fatal::usage(format!(
+    Err(Fatal::Usage(format!(
         "Karpenter does not run in namespace {namespace}, so no token is put there. --namespace is Karpenter's.\n{}",
         list_of(karpenters)
     )))
@@ -194,7 +195,7 @@ fn settings_for(args: &Args, first: &Snapshot) -> Result<Settings, Fatal> {
     if first.namespace_missing {
         let name = args.namespace();
         let message = format!("namespace {name} does not exist; set --namespace to Karpenter's");
-        return Err(Fatal::could_not_check(message));
+        return Err(Fatal::CouldNotCheck(message));
     }
     let own = first
         .tokens
@@ -210,7 +211,7 @@ fn settings_for(args: &Args, first: &Snapshot) -> Result<Settings, Fatal> {
     };
     let settings = setup::settings(args, mode, recorded(first).cloned())?;
     if settings.mode.is_rotate() && settings.shared.source == Source::Aks {
-        return Err(Fatal::usage(NOTHING_TO_ROTATE.to_owned()));
+        return Err(Fatal::Usage(NOTHING_TO_ROTATE.to_owned()));
     }
     if let Some(recorded) = recorded(first).map(|shared| shared.source)
         && recorded != settings.shared.source
@@ -233,7 +234,7 @@ async fn first_look(args: &Args, client: &Client, deadline: Instant) -> Result<S
         let Some(failure) = unread_target.or(snapshot.tokens.as_ref().err()) else {
             return Ok(snapshot);
         };
-        let give_up = |remedy| Err(Fatal::could_not_check(format!("{failure}; {remedy}")));
+        let give_up = |remedy| Err(Fatal::CouldNotCheck(format!("{failure}; {remedy}")));
         if failure.is_denial() {
             return give_up("use an account with that right");
         }

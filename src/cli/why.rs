@@ -8,14 +8,13 @@ use super::exit::{Exit, Fatal};
 use super::report::{self, print};
 use super::{Args, setup, values};
 use crate::diagnose::why::{Question, example};
-use crate::k8s::Client;
 use crate::model::text::{clean_name, prefixed};
-use crate::model::{Details, Failure, Kind, PendingPod, Standing, Subject};
+use crate::model::{Details, Failure, Kind, Standing, Subject};
 
 const MOST_NEAR: usize = 5;
 
 pub async fn why(args: &Args, words: &[String], output: Output) -> Result<Exit, Fatal> {
-    let (kind, name) = values::object(words).map_err(Fatal::usage)?;
+    let (kind, name) = values::object(words).map_err(Fatal::Usage)?;
     let (client, azure) = setup::connect(args).await?;
     let namespace = args
         .object_namespace
@@ -37,24 +36,29 @@ pub async fn why(args: &Args, words: &[String], output: Output) -> Result<Exit, 
         examine(args, &client, azure, subject.namespace.as_deref()),
         standing
     );
-    let mut examined =
-        examined?.map_err(|finding| Fatal::could_not_check(finding.problem.message))?;
+    let examined = examined?;
     if let Some(failure) = needed_read(&examined, kind) {
-        return Err(Fatal::could_not_check(format!(
+        return Err(Fatal::CouldNotCheck(format!(
             "{failure}; it takes the role {}",
             role_for(kind)
         )));
     }
-    let pod = example(&examined.diagnosis(), &subject).cloned();
+    let diagnosis = examined.diagnosis();
+    let pod = example(&diagnosis, &subject);
     let standing = match standing {
         Ok(Some(standing)) => standing,
         // Its pods say enough.
         _ if pod.is_some() => Standing::default(),
         Ok(None) => return Err(no_such(&subject, client.names_like(&subject).await)),
-        Err(failure) => return Err(Fatal::could_not_check(failure.to_string())),
+        Err(failure) => return Err(Fatal::CouldNotCheck(failure.to_string())),
     };
-    let details = read_details(&client, &mut examined, &subject, pod.as_ref()).await;
-    let diagnosis = examined.diagnosis();
+    let may_wait = kind.is_namespaced() && standing.phase.as_ref().is_none_or(|it| it == "Pending");
+    let details = match (pod, examined.objects.pods.gap()) {
+        (Some(pod), _) => client.details(pod).await,
+        // It may be among those that were left out.
+        (None, Some(gap)) if may_wait => return Err(Fatal::CouldNotCheck(gap.to_string())),
+        (None, _) => Details::default(),
+    };
     let findings = &examined.findings(&diagnosis);
     let question = Question {
         diagnosis: &diagnosis,
@@ -75,22 +79,6 @@ pub async fn why(args: &Args, words: &[String], output: Output) -> Result<Exit, 
     } else {
         Exit::Healthy
     })
-}
-
-async fn read_details(
-    client: &Client,
-    examined: &mut Examined,
-    subject: &Subject,
-    pod: Option<&PendingPod>,
-) -> Details {
-    match pod {
-        Some(pod) => futures::join!(client.details(pod), examined.read_karpenter_s_log()).0,
-        None if subject.kind.is_namespaced() => Details::default(),
-        None => {
-            examined.read_karpenter_s_log().await;
-            Details::default()
-        }
-    }
 }
 
 /// The failure of the one read without which nothing can be said.
@@ -136,7 +124,7 @@ fn no_such(subject: &Subject, others: Vec<String>) -> Fatal {
         .join(", ");
     let place = prefixed(" in namespace ", subject.namespace.as_ref());
     let kind = subject.kind;
-    Fatal::usage(match near.as_str() {
+    Fatal::Usage(match near.as_str() {
         "" if kind.is_namespaced() => format!(
             "there is no {subject}{place}, nor any other {kind}; name its namespace with -n"
         ),

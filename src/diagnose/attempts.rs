@@ -4,6 +4,7 @@
 //! Event, a condition of the pool, and what the last pass saw.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use itertools::{Itertools, chain};
 
@@ -23,8 +24,8 @@ const KARPENTER_S_CYCLE: Span = Span::minutes(16);
 #[derive(Clone, Debug, derive_more::Deref)]
 pub struct Attempt {
     /// It has no name if only its pool's condition remembers it.
-    #[deref]
-    pub claim: Claim,
+    #[deref(forward)]
+    pub claim: Arc<Claim>,
     /// The step that it is at, or ended at.
     pub step: Step,
     pub outcome: Outcome,
@@ -90,7 +91,6 @@ pub fn attempts(input: &Input, earlier: &[Attempt]) -> Vec<Attempt> {
         .filter_map(|pool| of_condition(input, pool, &all))
         .collect_vec();
     all.extend(by_pools);
-    // In place, since there may be thousands.
     all.sort_unstable_by(|a, b| (b.began, &a.name, &a.pool).cmp(&(a.began, &b.name, &b.pool)));
     all
 }
@@ -122,7 +122,7 @@ fn of_claims(input: &Input) -> Vec<Attempt> {
         .all()
         .map(|request| (request.node.as_str(), request.stage));
     let requests = requests.into_grouping_map().max();
-    let attempt = |claim: &Claim| {
+    let attempt = |claim: &Arc<Claim>| {
         let node = claim
             .vm_names()
             .find_map(|name| nodes.get(name.as_str()).copied());
@@ -149,7 +149,7 @@ fn of_claims(input: &Input) -> Vec<Attempt> {
             last_seen: input.now,
         }
     };
-    let all = input.claims.all().map(attempt);
+    let all = input.claims.items.values().map(attempt);
     all.filter(|it| it.exists || it.has_succeeded()).collect()
 }
 
@@ -189,10 +189,12 @@ fn judge(input: &Input, claim: &Claim, stage: JoinStage, node: Option<&Node>) ->
 /// Karpenter deletes such a claim as soon as its launch fails.
 fn of_event(input: &Input, event: &Event) -> Option<Attempt> {
     let error = event.launch_error.as_deref()?;
-    let mut attempt = gone(pool_of(&event.about)?, event.last, Some(error));
-    attempt.claim.name.clone_from(&event.about);
-    attempt.claim.launched = (event.reason == "AsyncProvisioningError").then_some(event.last);
-    within(MEMORY, event.last, input.now).then_some(attempt)
+    let claim = Claim {
+        name: event.about.clone(),
+        launched: (event.reason == "AsyncProvisioningError").then_some(event.last),
+        ..lost_claim(pool_of(&event.about)?, event.last, Some(error))
+    };
+    within(MEMORY, event.last, input.now).then(|| gone(claim))
 }
 
 /// The condition keeps the time of the first failure, however many follow.
@@ -227,29 +229,29 @@ fn of_condition(input: &Input, pool: &Pool, others: &[Attempt]) -> Option<Attemp
         .map_or(*since, |it| it.began.max(*since));
     let is_doomed =
         launch_error.is_none() && input.had_dead_token(after(failed_at, -KARPENTER_S_CYCLE));
-    (!is_doomed).then(|| gone(&pool.name, *since, launch_error.as_ref()))
+    (!is_doomed).then(|| gone(lost_claim(&pool.name, *since, launch_error.as_ref())))
 }
 
-fn gone(pool: &str, at: Time, error: Option<&LaunchError>) -> Attempt {
+fn lost_claim(pool: &str, at: Time, error: Option<&LaunchError>) -> Claim {
+    Claim {
+        pool: pool.to_owned(),
+        created: at,
+        began: at,
+        phase: error
+            .cloned()
+            .map(ClaimPhase::LaunchFailed)
+            .unwrap_or_default(),
+        ..Claim::default()
+    }
+}
+
+fn gone(claim: Claim) -> Attempt {
     Attempt {
-        claim: Claim {
-            pool: pool.to_owned(),
-            created: at,
-            began: at,
-            phase: error
-                .cloned()
-                .map(ClaimPhase::LaunchFailed)
-                .unwrap_or_default(),
-            ..Claim::default()
-        },
-        step: if error.is_some() {
-            Step::Launch
-        } else {
-            Step::Join
-        },
+        step: claim.launch_error().map_or(Step::Join, |_| Step::Launch),
         outcome: Outcome::Failed,
         stage: JoinStage::Unknown,
         exists: false,
-        last_seen: at,
+        last_seen: claim.began,
+        claim: Arc::new(claim),
     }
 }

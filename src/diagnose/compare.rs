@@ -2,7 +2,7 @@
 //!
 //! No field is singled out, so a fault that nobody foresaw is plain from what is shown.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::{Itertools, chain};
 use serde::Serialize;
@@ -12,7 +12,7 @@ use super::pools::{Block, JudgedPool, State};
 use super::workloads::Diagnosis;
 use crate::model::text::{a_few, prefixed};
 use crate::model::time::{DAY, Time, after};
-use crate::model::{Edit, Spec};
+use crate::model::{Claim, Edit, Spec};
 
 /// A heading, and its lines.
 #[derive(Debug, Serialize)]
@@ -70,18 +70,19 @@ fn traits<'a>(
             .iter()
             .map(move |(path, value)| ((kind, path.as_str()), value))
     });
-    let of_claim = claim.into_iter().flat_map(|it| {
-        let Attempt { claim, .. } = it;
-        [
-            ("image", &claim.image),
-            ("size", &claim.vm.size),
-            ("zone", &claim.vm.zone),
-        ]
-        .map(|(name, value)| (("VM", name), value))
-    });
+    let of_claim = claim.into_iter().flat_map(|it| vm_traits(it));
+    let of_claim = of_claim.map(|(name, value)| (("VM", name), value));
     // The class's fields say more than its name does.
     let all = chain(of_specs, of_claim).filter(|((_, path), _)| !path.starts_with("nodeClassRef"));
     all.map(|(field, value)| (field, value.as_str())).collect()
+}
+
+fn vm_traits(claim: &Claim) -> [(&'static str, &String); 3] {
+    [
+        ("image", &claim.image),
+        ("size", &claim.vm.size),
+        ("zone", &claim.vm.zone),
+    ]
 }
 
 fn unlike(ours: &Traits, theirs: &Traits) -> Vec<String> {
@@ -122,10 +123,17 @@ pub fn edits(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Comparison> {
 pub fn changes(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Comparison> {
     let last = pool.last_success()?;
     let mut lines = Vec::new();
-    let mut images = pool.live.iter().map(|it| &it.image);
-    let newest = images.find(|image| !image.is_empty() && !last.image.is_empty());
-    if let Some(image) = newest.filter(|image| **image != last.image) {
-        lines.push(format!("The image: {image}, and was {}", last.image));
+    let newest = pool.live.iter().find(|it| !it.image.is_empty());
+    let good = pool.attempts.iter().filter(|it| it.has_succeeded());
+    let tried: BTreeSet<_> = good.flat_map(|it| vm_traits(it)).collect();
+    for ((name, now), (_, then)) in newest
+        .iter()
+        .flat_map(|it| vm_traits(it))
+        .zip(vm_traits(last))
+    {
+        if !now.is_empty() && !then.is_empty() && !tried.contains(&(name, now)) {
+            lines.push(format!("The {name}: {now}, and was {then}"));
+        }
     }
     let node = pool.nodes.iter().find(|node| node.name == last.node_name());
     let versions = diagnosis

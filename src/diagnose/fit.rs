@@ -3,10 +3,13 @@
 //! Only what is certain rules one out: a taint, or a label that it cannot give. Sizes, volumes and spreading are
 //! Karpenter's to judge, so nothing here says that a pod fits.
 
+use std::fmt;
+use std::sync::LazyLock;
+
 use itertools::{Itertools, chain};
 
 use super::input::Input;
-use crate::model::{NodeRequirement, PendingPod, Pool};
+use crate::model::{NodeRequirement, PendingPod, Pool, Taint};
 
 const OS: &str = "kubernetes.io/os";
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -14,38 +17,61 @@ const REGION: &str = "topology.kubernetes.io/region";
 const ARCH: &str = "kubernetes.io/arch";
 const SIZE: &str = "node.kubernetes.io/instance-type";
 
-/// Why, as the end of "ruled out: ".
-pub fn ruled_out(input: &Input, pool: &Pool, pod: &PendingPod) -> Option<String> {
+static LINUX: LazyLock<NodeRequirement> = LazyLock::new(|| NodeRequirement::equals(OS, "linux"));
+
+/// Each pod is held against each pool, so this is put into words only to be shown, after "ruled out: ".
+pub enum RuledOut<'a> {
+    Static,
+    Taint(&'a Taint),
+    /// What each side says of one label.
+    Label {
+        offered: Vec<&'a NodeRequirement>,
+        wanted: Vec<&'a NodeRequirement>,
+    },
+}
+
+impl fmt::Display for RuledOut<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (offered, wanted) = match self {
+            Self::Static => return write!(f, "it is static, and makes no node for a pod"),
+            Self::Taint(taint) => return write!(f, "the pod does not tolerate {taint}"),
+            Self::Label { offered, wanted } => (offered, wanted),
+        };
+        let is_open = wanted.iter().all(|it| may_be_left_open(canonical(&it.key)));
+        let wanted = wanted.iter().join(" and ");
+        match offered.iter().join(" and ").as_str() {
+            "" if is_open => write!(f, "the pod selects {wanted}, which no node can have"),
+            "" => write!(f, "the pod selects {wanted}, and it gives no such label"),
+            offered => write!(f, "it gives {offered}, and the pod selects {wanted}"),
+        }
+    }
+}
+
+pub fn ruled_out<'a>(input: &Input, pool: &'a Pool, pod: &'a PendingPod) -> Option<RuledOut<'a>> {
     let placement = &pod.demands.as_ref()?.placement;
     if pool.replicas.is_some() {
-        return Some("it is static, and makes no node for a pod".to_owned());
+        return Some(RuledOut::Static);
     }
     let is_tolerated = |taint| placement.tolerations.iter().any(|it| it.tolerates(taint));
     if let Some(taint) = pool.taints.iter().find(|taint| !is_tolerated(taint)) {
-        return Some(format!("the pod does not tolerate {taint}"));
+        return Some(RuledOut::Taint(taint));
     }
     let family = input
         .class(&pool.class)
         .and_then(|class| class.spec.fields.get("imageFamily"));
     let makes_linux = !family.is_some_and(|family| family.starts_with("Windows"));
-    let linux = makes_linux.then(|| NodeRequirement::equals(OS, "linux"));
-    let offered = chain(&pool.requirements, &linux).collect_vec();
-    let selector = placement
-        .node_selector
-        .iter()
-        .map(|(key, value)| NodeRequirement::equals(key, value));
-    let selector = selector.collect_vec();
-    let conflict_with =
-        |term: &[NodeRequirement]| conflict(&offered, &chain(&selector, term).collect_vec());
+    let offered = chain(&pool.requirements, makes_linux.then_some(&*LINUX)).collect_vec();
+    let conflict_with = |term: &'a [NodeRequirement]| {
+        conflict(
+            &offered,
+            &chain(&placement.node_selector, term).collect_vec(),
+        )
+    };
     match &placement.affinity[..] {
         [] => conflict_with(&[]),
         // One term is enough.
-        terms => terms
-            .iter()
-            .map(|term| conflict_with(term))
-            .collect::<Option<Vec<_>>>()?
-            .into_iter()
-            .next(),
+        [_, others @ ..] if others.iter().any(|term| conflict_with(term).is_none()) => None,
+        [first, ..] => conflict_with(first),
     }
 }
 
@@ -56,36 +82,28 @@ pub fn is_meant_for(pool: &Pool, pod: &PendingPod) -> bool {
 }
 
 /// The first label for which no value, nor its absence, suits both sides.
-fn conflict(offered: &[&NodeRequirement], wanted: &[&NodeRequirement]) -> Option<String> {
-    wanted
-        .iter()
-        .map(|it| canonical(&it.key))
-        .unique()
-        .find_map(|key| {
-            let [offered, wanted] = [offered, wanted].map(|all| {
-                all.iter()
-                    .filter(|it| canonical(&it.key) == key)
-                    .collect_vec()
-            });
-            let suits =
-                |value: Option<&String>| chain(&offered, &wanted).all(|it| it.allows(value));
-            let can_have_it = !offered.is_empty() || may_be_left_open(key);
-            let mut values = chain(&offered, &wanted)
-                .flat_map(|it| &it.values)
-                .flat_map(|value| around(value));
-            if suits(None)
-                || (can_have_it
-                    && (suits(Some(&"any other".to_owned())) || values.any(|it| suits(Some(&it)))))
-            {
-                return None;
-            }
-            let wanted = wanted.iter().join(" and ");
-            Some(match offered.iter().join(" and ").as_str() {
-                "" if can_have_it => format!("the pod selects {wanted}, which no node can have"),
-                "" => format!("the pod selects {wanted}, and it gives no such label"),
-                offered => format!("it gives {offered}, and the pod selects {wanted}"),
-            })
-        })
+fn conflict<'a>(
+    offered: &[&'a NodeRequirement],
+    wanted: &[&'a NodeRequirement],
+) -> Option<RuledOut<'a>> {
+    let mut keys = wanted.iter().map(|it| canonical(&it.key)).unique();
+    keys.find_map(|key| {
+        let [offered, wanted] = [offered, wanted].map(|all| {
+            let of_key = all.iter().filter(|it| canonical(&it.key) == key);
+            of_key.copied().collect_vec()
+        });
+        (!can_agree(key, &offered, &wanted)).then_some(RuledOut::Label { offered, wanted })
+    })
+}
+
+fn can_agree(key: &str, offered: &[&NodeRequirement], wanted: &[&NodeRequirement]) -> bool {
+    let suits = |value: Option<&String>| chain(offered, wanted).all(|it| it.allows(value));
+    let can_have_it = !offered.is_empty() || may_be_left_open(key);
+    let named = chain(offered, wanted).flat_map(|it| &it.values);
+    let mut values = named
+        .flat_map(|value| around(value))
+        .chain(["any other".to_owned()]);
+    suits(None) || (can_have_it && values.any(|it| suits(Some(&it))))
 }
 
 /// A value, and for a bound the numbers beside it.

@@ -11,7 +11,7 @@
 //! | [`verdict`] | Yes, no or unknown |
 //!
 //! [`why`] is the same, seen from one object. `k8s/convert` turns Kubernetes' objects into the input, and
-//! `cli/examine.rs` and `operator/diagnoser.rs` run the whole.
+//! `cli/examine.rs` and [`Summary`] run the whole.
 
 pub mod attempts;
 mod compare;
@@ -22,10 +22,12 @@ pub mod known_faults;
 pub mod pools;
 pub mod rows;
 pub mod steps;
+mod summary;
 pub mod verdict;
 pub mod why;
 pub mod workloads;
 
 pub use attempts::Attempt;
 pub use input::{Input, Presence};
+pub use summary::Summary;
 pub use workloads::Diagnosis;

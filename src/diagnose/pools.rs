@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
 use super::attempts::{Attempt, Outcome};
 use super::input::{Input, MEMORY, Presence};
@@ -21,6 +21,8 @@ pub struct JudgedPool<'a> {
     /// The failures that are still there, and those that no later success has made history.
     pub failures: Vec<&'a Attempt>,
     pub under_way: Option<&'a Attempt>,
+    /// When the newest claim began whose node has had time to take its pods.
+    pub last_served: Option<Time>,
     pub nodes: Vec<&'a Node>,
     pub state: State<'a>,
 }
@@ -132,6 +134,13 @@ impl<'a> JudgedPool<'a> {
         self.live.iter().filter(|it| it.has_succeeded()).count()
     }
 
+    /// It, or its class.
+    pub fn was_edited_after(&self, input: &Input, time: Time) -> bool {
+        let class = self.pool.and_then(|it| input.class(&it.class));
+        let specs = chain(self.pool.map(|it| &it.spec), class.map(|it| &it.spec));
+        specs.flat_map(|it| &it.edits).any(|edit| edit.at > time)
+    }
+
     fn judge(&self, input: &Input<'a>) -> State<'a> {
         let has_worked = self.last_success().is_some()
             || !self.nodes.is_empty()
@@ -189,14 +198,8 @@ impl<'a> JudgedPool<'a> {
             .all()
             .filter(|it| it.about == pool.name && it.launch_error.is_none());
         let event = events.max_by_key(|it| it.last)?;
-        let of_class = input
-            .class(&pool.class)
-            .into_iter()
-            .flat_map(|class| &class.spec.edits);
-        let edits = pool.spec.edits.iter().chain(of_class).map(|edit| edit.at);
-        let is_outdated = edits
-            .chain(self.attempts.iter().map(|it| it.began))
-            .any(|at| at > event.last);
+        let is_outdated = self.was_edited_after(input, event.last)
+            || self.attempts.iter().any(|it| it.began > event.last);
         (within(MEMORY, event.last, input.now) && !is_outdated).then_some(event)
     }
 
@@ -207,12 +210,8 @@ impl<'a> JudgedPool<'a> {
         failures.retain(|it| it.holds_up_all() || last_success <= Some(it.began));
         let (newest, oldest) = (failures.first()?, failures.last()?);
         // Karpenter answers a shortage by trying another size or zone, which is given its time.
-        let has_fallback = self.under_way.is_some_and(|it| it.launched.is_some());
-        let patience = if has_fallback {
-            input.settings.join_timeout
-        } else {
-            input.moment()
-        };
+        let fallback = self.under_way.filter(|it| it.launched.is_some());
+        let patience = fallback.map_or(input.moment(), |it| it.patience(input.settings));
         if failures.iter().all(|it| it.is_shortage()) && input.now - oldest.began < patience {
             return None;
         }
@@ -256,7 +255,12 @@ pub fn judge_pools<'a>(input: &Input<'a>, attempts: &'a [Attempt]) -> Vec<Judged
             .copied()
             .filter(|it| it.exists)
             .collect_vec();
+        let has_served = |it: &&&Attempt| {
+            let is_long_ago = |at| input.now - at >= input.settings.join_timeout;
+            it.has_succeeded() && it.registered_at().is_some_and(is_long_ago)
+        };
         let unjudged = JudgedPool {
+            last_served: attempts.iter().find(has_served).map(|it| it.began),
             name,
             pool,
             failures: open_failures(&attempts),

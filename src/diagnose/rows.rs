@@ -31,6 +31,27 @@ pub struct WaitingRow {
     /// `None` if it is not known yet.
     pub step: Option<Step>,
     pub why: String,
+    #[serde(skip)]
+    pub is_held_up: bool,
+    /// The name and UID of its oldest pod, if the cause is one that Karpenter's own Event does not give.
+    #[serde(skip)]
+    pub pod_to_tell: Option<(String, String)>,
+}
+
+impl Diagnosis<'_> {
+    pub fn pool_rows(&self) -> Vec<PoolRow> {
+        self.judged
+            .iter()
+            .map(|it| PoolRow::new(self, it))
+            .collect()
+    }
+
+    pub fn waiting_rows(&self) -> Vec<WaitingRow> {
+        self.waiting
+            .iter()
+            .map(|it| WaitingRow::new(self, it))
+            .collect()
+    }
 }
 
 impl PoolRow {
@@ -133,7 +154,13 @@ impl WaitingRow {
                 (None, "not known yet".to_owned())
             }
         };
+        let is_news = waiting.cause.holds_up()
+            && !matches!(waiting.cause, Cause::Refused | Cause::Full(_))
+            && diagnosis.now - waiting.since >= diagnosis.moment();
+        let pod_to_tell = waiting.pods.first().filter(|_| is_news);
         Self {
+            is_held_up: waiting.cause.holds_up(),
+            pod_to_tell: pod_to_tell.map(|pod| (pod.name.clone(), pod.uid.clone())),
             namespace: waiting.workload.namespace.clone(),
             workload: waiting.workload.name.clone(),
             pods: waiting.pods.len(),

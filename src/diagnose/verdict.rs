@@ -64,7 +64,7 @@ pub fn verdict(diagnosis: &Diagnosis, findings: &[Finding]) -> (Answer, String) 
         }
         _ => match recent_join(diagnosis) {
             Some(at) => format!(
-                "AKS runs this Karpenter, and a node joined {}",
+                "a node joined {}, and AKS seems to run this Karpenter, since no pod of it is in sight",
                 diagnosis.when(at)
             ),
             None => {
@@ -90,19 +90,13 @@ fn doubt<'f>(diagnosis: &Diagnosis, findings: &'f [Finding]) -> Option<&'f str> 
         Effect::Doubts(why) => Some(why.as_str()),
         _ => None,
     });
-    let has_gaps = diagnosis
-        .reads()
-        .iter()
-        .any(|read| read.is_needed && read.failure.is_some())
-        || diagnosis.pools.left_out.is_some()
-        || diagnosis.claims.left_out.is_some();
     let some_pool_is = |state| diagnosis.judged.iter().any(|pool| pool.state == state);
     let has_karpenter = diagnosis.karpenter() != Presence::Unseen || diagnosis.is_managed();
     if Health::of(findings) == Health::CouldNotCheck {
         Some(COULD_NOT_CHECK)
     } else if of_a_finding.is_some() {
         of_a_finding
-    } else if has_gaps {
+    } else if !diagnosis.suffice() {
         Some("No fault was found, but NodePools, pods or Events could not be checked.")
     } else if some_pool_is(State::Working) || !has_karpenter {
         None

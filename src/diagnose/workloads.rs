@@ -309,9 +309,9 @@ impl<'d, 'a> Trail<'d, 'a> {
         }
         let mut coming = candidates
             .iter()
-            .filter(|pool| !pool.is_broken())
+            .filter(|pool| !pool.is_broken() && self.may_be_next(pool, refusal))
             .filter_map(|pool| pool.under_way);
-        if let (None, Some(claim)) = (refusal, coming.next()) {
+        if let Some(claim) = coming.next() {
             return Cause::Coming(claim.step);
         }
         if self.said.is_none() && diagnosis.shows_no_karpenter() {
@@ -332,8 +332,9 @@ impl<'d, 'a> Trail<'d, 'a> {
             .judged
             .iter()
             .filter(|pool| pool.is_broken() && pool.failures.iter().any(|it| it.holds_up_all()));
-        let has_heard_all = diagnosis.pod_events.is_whole()
-            && diagnosis.pods.is_whole()
+        let namespace = &self.pod.workload.namespace;
+        let has_heard_all = diagnosis.pod_events.is_whole_in(namespace)
+            && diagnosis.pods.is_whole_in(namespace)
             && diagnosis.claims.is_whole();
         let silence = diagnosis.now - self.said.map_or(self.since, |it| it.last);
         match faults.into_iter().flatten().min() {
@@ -343,6 +344,16 @@ impl<'d, 'a> Trail<'d, 'a> {
             _ if *diagnosis.holds() == Holds::Dead => Cause::DeadToken,
             _ if has_heard_all && silence >= diagnosis.settings.join_timeout * 2 => Cause::Ignored,
             _ => Cause::Unknown,
+        }
+    }
+
+    /// Whether the pool's next node may be for it, although Karpenter has not said so.
+    fn may_be_next(&self, pool: &JudgedPool, refusal: Option<&Event>) -> bool {
+        let is_later = |began| began - self.since >= self.diagnosis.settings.join_timeout;
+        match refusal {
+            Some(refusal) => pool.was_edited_after(self.diagnosis, refusal.last),
+            // Karpenter takes all pods that wait at once, so one that a whole batch has passed over is not in the next.
+            None => self.said.is_some() || !pool.last_served.is_some_and(is_later),
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use kube::client::AuthError;
 use kube::core::Status;
 
 use super::clock::Clock;
@@ -79,31 +78,13 @@ pub fn refusal(right: &str, status: &Status, carried: Option<&Token>) -> Failure
     Failure::new(kind, right, scrubbed.as_ref().unwrap_or(why))
 }
 
-/// A client error in words that cannot hold a credential. kube's own quote the reply, or what a plugin printed.
+/// A client error in words that cannot hold a credential. kube's own quote the reply.
 pub fn describe(error: &kube::Error) -> String {
-    let auth = match error {
-        kube::Error::Auth(auth) => Some(auth),
-        kube::Error::Service(cause) => cause.downcast_ref(),
-        _ => None,
-    };
-    match (auth, error) {
-        (Some(AuthError::AuthExecStart(cause)), _) => {
-            format!(
-                "the kubeconfig's exec plugin did not start ({cause}); for AKS, install kubelogin"
-            )
-        }
-        (Some(AuthError::AuthExecRun { out, .. }), _) => clean(&format!(
-            "the kubeconfig's exec plugin failed ({}) {}",
-            out.status,
-            String::from_utf8_lossy(&out.stderr)
-        )),
-        (Some(AuthError::AuthExecParse(_)), _) => {
-            "the kubeconfig's exec plugin did not print an ExecCredential".to_owned()
-        }
-        (_, kube::Error::SerdeError(_)) => {
+    match error {
+        kube::Error::SerdeError(_) => {
             "the reply is not what a Kubernetes API server sends".to_owned()
         }
-        (_, kube::Error::Service(cause)) => clean(&with_causes(cause.as_ref())),
+        kube::Error::Service(cause) => clean(&with_causes(cause.as_ref())),
         _ => clean(&with_causes(error)),
     }
 }

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::client::{Client, refusal};
 use super::collection::{Collection, Object};
 use super::source::{Index, Source};
-use crate::model::{ApiResult, Failure, FailureKind, Listed};
+use crate::model::{ApiResult, Failure, FailureKind, Listed, Settings};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 /// AKS's load balancer silently drops a connection that is idle for 240 s, and kube cannot be given a TCP keepalive.
@@ -27,12 +27,12 @@ const LONGEST_WATCH: Duration = Duration::from_secs(220);
 
 /// Starts watches, as tasks that run for ever.
 pub struct Watches<'a> {
-    pub client: &'a Client,
-    pub tasks: &'a mut JoinSet<()>,
+    pub(super) client: &'a Client,
+    tasks: &'a mut JoinSet<()>,
     /// The pause after a failure grows to this, and a silent watch is replaced after five of these.
-    pub recheck: Duration,
+    recheck: Duration,
     /// Told when one of the few small objects changes.
-    pub urgent: Arc<Notify>,
+    urgent: Arc<Notify>,
     /// Told when an inventory changes.
     pub background: Arc<Notify>,
 }
@@ -47,11 +47,27 @@ enum Change<K> {
 /// What the watch of an inventory tells, beyond the objects that are there.
 pub enum News<T> {
     Began,
-    Gone(T),
+    Gone(Arc<T>),
     Ended,
 }
 
-impl Watches<'_> {
+impl<'a> Watches<'a> {
+    /// Any change rings `changed`.
+    pub fn new(
+        client: &'a Client,
+        tasks: &'a mut JoinSet<()>,
+        settings: &Settings,
+        changed: &Arc<Notify>,
+    ) -> Self {
+        Self {
+            client,
+            tasks,
+            recheck: settings.recheck(),
+            urgent: changed.clone(),
+            background: changed.clone(),
+        }
+    }
+
     /// A pass reports its own failed reads, so a failure here only costs time until the next recheck.
     pub(super) fn wake_on<K>(&mut self, collection: Collection<PartialObjectMeta<K>>)
     where
@@ -130,7 +146,10 @@ impl<T: Clone + PartialEq, Tell: Fn(News<T>)> Inventory<T, Tell> {
             // The inventory stays as it is until the list is whole.
             let mut listing = Index::default();
             let apply = |change| match change {
-                Change::Listed(raw) => _ = listing.set(&raw, &self.source),
+                Change::Listed(raw) => {
+                    listing.set(&raw, &self.source);
+                    listing.share_with(&self.kept.borrow().0, &raw);
+                }
                 Change::ListEnded => {
                     self.kept.send_replace((std::mem::take(&mut listing), None));
                     (self.tell)(News::Began);

@@ -18,11 +18,8 @@ const MOST_PODS: usize = 2;
 
 impl Client {
     /// Oldest first. A log only adds detail, so there is none without the right to it.
-    pub async fn karpenter_errors<'a>(
-        &self,
-        settings: &Settings,
-        pods: impl Iterator<Item = &'a Pod>,
-    ) -> Vec<LogLine> {
+    pub async fn karpenter_errors(&self, settings: &Settings) -> Vec<LogLine> {
+        let pods = self.pods(settings).await.unwrap_or_default();
         let all = self.namespaced::<core::Pod>(&settings.namespace);
         let read = async |pod: &Pod| {
             let params = LogParams {
@@ -36,7 +33,10 @@ impl Client {
                 .await
                 .unwrap_or_default()
         };
-        let started = pods.filter(|pod| pod.started.is_some()).take(MOST_PODS);
+        let started = pods
+            .iter()
+            .filter(|pod| pod.started.is_some())
+            .take(MOST_PODS);
         let logs = join_all(started.map(read)).await;
         let mut errors: Vec<_> = logs
             .iter()

@@ -11,12 +11,17 @@ use super::client::Client;
 use super::convert::{installs, kind};
 use super::source::Source;
 use crate::model::{
-    ApiResult, Claim, Doubt, Inquiry, Location, Lookups, Mode, OperatorPod, Questions, Settings,
+    ApiResult, Doubt, Inquiry, Location, Lookups, Mode, OperatorPod, Part, Questions, Settings,
 };
 
 const POLICY_DELAY: Duration = Duration::from_secs(5);
 /// For more Nodes than this, one list of all is the lighter load.
 const MOST_BY_NAME: usize = 16;
+
+/// Of a pod that is named as `namespace/name`.
+fn namespace_of(pod: &str) -> &str {
+    pod.split('/').next().unwrap_or_default()
+}
 
 impl Client {
     /// Over a slow link each round of requests shows, so all are made at once.
@@ -68,15 +73,21 @@ impl Client {
             let convert = move |pod| installs::operator_pod(pod, &settings);
             Source::new([pods.labels(labels)], convert).list().await
         };
-        let (own, sidecars) = futures::join!(
+        let (own, sidecars, report) = futures::join!(
             read(
                 None,
                 "app.kubernetes.io/name in (joinkeeper,joinkeeper-diagnosis)"
             ),
-            read(Some(&settings.namespace), &settings.selector)
+            read(Some(&settings.namespace), &settings.selector),
+            self.stored_report(settings, Part::Keeper)
         );
         let all = own.and(sidecars);
         let mut pods: Vec<_> = all.all().cloned().collect();
+        // A tenant can make a pod that looks like the operator's, but not in the namespace that the report names.
+        if let Ok(Some(report)) = report {
+            let homes = [namespace_of(&report.pod), &settings.namespace];
+            pods.retain(|pod| homes.contains(&namespace_of(&pod.name)));
+        }
         pods.sort_by_key(|pod| (!pod.keeps, pod.name.clone()));
         (all.failure.is_none() || !pods.is_empty()).then_some(pods)
     }
@@ -108,7 +119,7 @@ impl Client {
         if doubts.iter().any(|doubt| !doubt.claimed) {
             // A claim that is being deleted counts, since its VM may still run.
             let claims = self.claims().list().await.whole()?;
-            let claimed: BTreeSet<_> = claims.values().flat_map(Claim::vm_names).collect();
+            let claimed: BTreeSet<_> = claims.values().flat_map(|it| it.vm_names()).collect();
             for doubt in &mut doubts {
                 doubt.claimed |= claimed.contains(&doubt.request.node);
             }

@@ -23,7 +23,6 @@ mod replies;
 mod reports;
 mod source;
 mod subject;
-mod token_file;
 mod watches;
 mod write;
 

@@ -104,13 +104,16 @@ impl Client {
         Source::new([warnings], events::of_a_claim_or_pool)
     }
 
-    /// Karpenter's, and the cluster autoscaler's.
+    /// Karpenter's, and the cluster autoscaler's, of which only the time matters.
     pub(super) fn pod_events(&self, namespace: Option<&str>, longest: usize) -> [Source<Event>; 2] {
         [
-            "source=karpenter,involvedObject.kind=Pod",
-            "reason=TriggeredScaleUp",
+            self.events(
+                namespace,
+                "source=karpenter,involvedObject.kind=Pod",
+                longest,
+            ),
+            self.events(namespace, "source!=karpenter,reason=TriggeredScaleUp", 0),
         ]
-        .map(|which| self.events(namespace, which, longest))
     }
 
     /// All but Karpenter's own pods and Deployment. With a namespace, only its pods are read, and they are read whole.
@@ -157,12 +160,13 @@ impl Client {
             .unique()
             .collect_vec();
         let mut found = Listed::from(Ok(Inventory::default()));
-        if namespaces.len() > MOST_NAMESPACES {
-            let why = format!(
-                "pods wait in {} namespaces, of which {MOST_NAMESPACES} were read",
-                namespaces.len()
-            );
-            found.left_out = Some(Failure::unavailable("list all events", &why));
+        let why = format!(
+            "pods wait in {} namespaces, of which {MOST_NAMESPACES} were read",
+            namespaces.len()
+        );
+        for &unread in namespaces.iter().skip(MOST_NAMESPACES) {
+            let failure = Failure::unavailable("list all events", &why);
+            found.left_out.insert(Some(unread.clone()), failure);
         }
         let read = namespaces.into_iter().take(MOST_NAMESPACES);
         let sources = read.flat_map(|namespace| self.pod_events(Some(namespace), longest));
@@ -182,7 +186,6 @@ impl Client {
         Setup {
             server_version: version.ok().and_then(|info| info.git_version.parse().ok()),
             hosts: hosts.unwrap_or_default(),
-            own_host: host_of(&self.server),
             has_calico: calico.is_ok_and(|found| !found.is_empty()),
         }
     }

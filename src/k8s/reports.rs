@@ -26,6 +26,16 @@ impl Client {
         format!("{}/{name}", self.kube.default_namespace())
     }
 
+    pub(super) async fn stored_report(
+        &self,
+        settings: &Settings,
+        part: Part,
+    ) -> ApiResult<Option<Report>> {
+        let maps = self.namespaced::<ConfigMap>(&settings.namespace);
+        let map = maps.find(&report_name(part)).await?;
+        Ok(map.and_then(|map| serde_json::from_str(map.data?.get(JSON)?).ok()))
+    }
+
     /// The stored report, if its writer's pod is ready. Otherwise the failure says why there is none to believe.
     pub async fn report(&self, settings: &Settings, part: Part) -> ApiResult<Report> {
         let (namespace, name) = (&settings.namespace, report_name(part));
@@ -36,9 +46,7 @@ impl Client {
                 why,
             )
         };
-        let stored = self.namespaced::<ConfigMap>(namespace).find(&name).await?;
-        let report =
-            stored.and_then(|map| serde_json::from_str::<Report>(map.data?.get(JSON)?).ok());
+        let report = self.stored_report(settings, part).await?;
         let report =
             report.ok_or_else(|| none(&format!("ConfigMap {namespace}/{name} has none")))?;
         if !self.is_ready(&report.pod).await? {
@@ -57,11 +65,7 @@ impl Client {
         part: Part,
         report: &Report,
     ) -> ApiResult<bool> {
-        let maps = self.namespaced::<ConfigMap>(&settings.namespace);
-        let stored = maps.find(&report_name(part)).await?;
-        let stored =
-            stored.and_then(|map| serde_json::from_str::<Report>(map.data?.get(JSON)?).ok());
-        let Some(stored) = stored else {
+        let Some(stored) = self.stored_report(settings, part).await? else {
             return Ok(false);
         };
         let as_theirs = Report {

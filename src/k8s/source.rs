@@ -3,9 +3,10 @@
 //! Each object is decoded by itself and only its plain value is kept, so no object can spoil the read of the others.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use kube::Resource;
 use kube::api::{ApiResource, ObjectMeta};
 use kube::core::DynamicResourceScope;
@@ -153,8 +154,9 @@ impl<T: Clone + PartialEq> Source<T> {
                         listed.items.len(),
                         patience.as_secs()
                     );
-                    listed.left_out =
-                        Some(Failure::unavailable(&collection.right("list all"), &why));
+                    let failure = Failure::unavailable(&collection.right("list all"), &why);
+                    let namespace = collection.api.namespace().map(str::to_owned);
+                    listed.left_out.insert(namespace, failure);
                 }
             }
             return listed;
@@ -167,8 +169,8 @@ impl<T: Clone + PartialEq> Source<T> {
 pub struct Index<T> {
     items: Inventory<T>,
     in_namespace: BTreeMap<Option<String>, usize>,
-    /// The UIDs of the objects that are not kept although they may matter.
-    skipped: BTreeSet<String>,
+    /// By UID, the namespaces of the objects that are not kept although they may matter.
+    skipped: BTreeMap<String, Option<String>>,
 }
 
 impl<T> Default for Index<T> {
@@ -176,7 +178,7 @@ impl<T> Default for Index<T> {
         Self {
             items: Arc::default(),
             in_namespace: BTreeMap::new(),
-            skipped: BTreeSet::new(),
+            skipped: BTreeMap::new(),
         }
     }
 }
@@ -185,26 +187,39 @@ impl<T: Clone + PartialEq> Index<T> {
     /// Says whether that changed what is kept, which a Node's heartbeat does not.
     pub fn set(&mut self, raw: &Raw, source: &Source<T>) -> bool {
         let uid = raw.metadata.uid.clone().unwrap_or_default();
-        let was_skipped = self.skipped.contains(&uid);
+        let was_skipped = self.skipped.contains_key(&uid);
         let before = self.remove(raw);
         let namespace = &raw.metadata.namespace;
         let neighbours = self.in_namespace.get(namespace).copied().unwrap_or(0);
         let has_room = self.items.len() < MOST_OBJECTS && neighbours < source.most_in_a_namespace;
         match (source.convert)(raw) {
             Converted::Kept(item) if has_room => {
-                let is_news = before.as_ref() != Some(&item);
+                let is_news = before.as_deref() != Some(&item);
                 self.in_namespace.insert(namespace.clone(), neighbours + 1);
-                Arc::make_mut(&mut self.items).insert(uid, item);
+                Arc::make_mut(&mut self.items).insert(uid, Arc::new(item));
                 is_news
             }
             Converted::Kept(_) | Converted::Unreadable => {
-                self.skipped.len() < MOST_OBJECTS && self.skipped.insert(uid) && !was_skipped
+                if self.skipped.len() < MOST_OBJECTS {
+                    self.skipped.insert(uid, namespace.clone());
+                }
+                !was_skipped
             }
             Converted::Irrelevant => before.is_some() || was_skipped,
         }
     }
 
-    pub fn remove(&mut self, raw: &Raw) -> Option<T> {
+    /// So that a list of what is known already takes no memory.
+    pub fn share_with(&mut self, earlier: &Self, raw: &Raw) {
+        if let Some(uid) = &raw.metadata.uid
+            && let Some(known) = earlier.items.get(uid)
+            && self.items.get(uid) == Some(known)
+        {
+            Arc::make_mut(&mut self.items).insert(uid.clone(), known.clone());
+        }
+    }
+
+    pub fn remove(&mut self, raw: &Raw) -> Option<Arc<T>> {
         let uid = raw.metadata.uid.as_ref()?;
         self.skipped.remove(uid);
         self.items.get(uid)?;
@@ -220,11 +235,14 @@ impl<T: Clone + PartialEq> Index<T> {
             "{} did not decode, or are past joinkeeper's limits, and are left out",
             self.skipped.len()
         );
+        let failure = Failure::unavailable(&collection.right("read all"), &why);
+        let is_uncounted = self.skipped.len() >= MOST_OBJECTS;
+        let namespaces = self.skipped.values().unique().cloned();
+        let namespaces = namespaces.chain(is_uncounted.then_some(None));
         Listed {
             items: self.items.clone(),
             failure: None,
-            left_out: (!self.skipped.is_empty())
-                .then(|| Failure::unavailable(&collection.right("read all"), &why)),
+            left_out: namespaces.map(|it| (it, failure.clone())).collect(),
         }
     }
 }

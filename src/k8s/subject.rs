@@ -16,7 +16,6 @@ use super::source::{Raw, Source};
 use crate::model::text::{clean, clean_name, prefixed};
 use crate::model::{
     ApiResult, Details, Event, Hearsay, Kind, Listed, PendingPod, PodState, Standing, Subject,
-    Volume,
 };
 
 const MOST_VOLUMES: usize = 8;
@@ -98,7 +97,7 @@ impl Client {
         }
     }
 
-    async fn volume(&self, namespace: &str, name: &str) -> Option<Volume> {
+    async fn volume(&self, namespace: &str, name: &str) -> Option<String> {
         let claims = self.namespaced::<PersistentVolumeClaim>(namespace);
         let state = match claims
             .find(name)
@@ -115,10 +114,7 @@ impl Client {
                 ),
             },
         };
-        Some(Volume {
-            claim: clean_name(name),
-            state: clean(&state),
-        })
+        Some(format!("Its volume {} {}", clean_name(name), clean(&state)))
     }
 
     async fn reach_of(&self, volume: &str) -> Option<String> {

@@ -1,10 +1,13 @@
 //! What each half of the operator watches.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use tokio::sync::watch;
 
-use super::convert::workloads;
+use super::client::Client;
+use super::convert::{kind, workloads};
 use super::follow::{News, Watches};
 use super::objects::BRIEF;
 use super::reports::report_name;
@@ -22,11 +25,11 @@ impl Watches<'_> {
         self.wake_on::<Deployment>(client.karpenter_objects(settings));
 
         // A claim can come and go between two passes, so only its watch can tell that it was there.
-        let (departures, departed) = watch::channel(std::sync::Arc::new(Departures::default()));
+        let (departures, departed) = watch::channel(Arc::new(Departures::default()));
         let clock = client.clock.clone();
         let note = move |news: News<Claim>| {
             departures.send_modify(|departures| {
-                let departures = std::sync::Arc::make_mut(departures);
+                let departures = Arc::make_mut(departures);
                 match news {
                     News::Began => departures.watch_began(clock.now()),
                     News::Gone(claim) => departures.add(claim.vm_names(), clock.now()),
@@ -53,7 +56,10 @@ impl Watches<'_> {
         }
     }
 
-    pub fn for_the_diagnosis(&mut self, settings: &Settings) -> impl Fn() -> Objects + use<> {
+    pub fn for_the_diagnosis(
+        &mut self,
+        settings: &Settings,
+    ) -> impl Fn() -> Objects + Send + use<> {
         let client = self.client;
         let (for_pods, for_deployments) = (settings.clone(), settings.clone());
         let of_karpenter = |kind| {
@@ -61,13 +67,12 @@ impl Watches<'_> {
                 .of_kind(&kind, Some(&settings.namespace))
                 .labels(&settings.selector)]
         };
-        let karpenter_pods = Source::new(of_karpenter(super::convert::kind::<Pod>()), move |pod| {
+        let karpenter_pods = Source::new(of_karpenter(kind::<Pod>()), move |pod| {
             workloads::pod(pod, &for_pods)
         });
-        let deployments = Source::new(
-            of_karpenter(super::convert::kind::<Deployment>()),
-            move |it| workloads::deployment(it, &for_deployments),
-        );
+        let deployments = Source::new(of_karpenter(kind::<Deployment>()), move |it| {
+            workloads::deployment(it, &for_deployments)
+        });
         let karpenter_pods = self.keep(karpenter_pods, drop);
         let deployments = self.keep(deployments, drop);
         let pools = self.keep(client.pools(), drop);
@@ -77,8 +82,14 @@ impl Watches<'_> {
         let nodes = self.keep(client.nodes(None), drop);
         let cluster_events = self.keep(client.cluster_events(), drop);
         let pods = self.keep(client.pending_pods(None, BRIEF), drop);
-        let [of_karpenter, of_the_autoscaler] =
-            client.pod_events(None, BRIEF).map(|it| self.keep(it, drop));
+        // One page of these may take a scan of every Event in etcd.
+        let patient = Client {
+            deadline: client.deadline * 6,
+            ..client.clone()
+        };
+        let [of_karpenter, of_the_autoscaler] = patient
+            .pod_events(None, BRIEF)
+            .map(|it| self.keep(it, drop));
         move || Objects {
             karpenter_pods: karpenter_pods(),
             deployments: deployments(),

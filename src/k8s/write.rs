@@ -2,7 +2,6 @@
 
 use k8s_openapi::api::core::v1::{self as core, Secret};
 use kube::api::{DeleteParams, EvictParams, PostParams, Preconditions};
-
 use serde_json::json;
 
 use super::client::Client;
@@ -14,10 +13,11 @@ use crate::model::{
     Write,
 };
 
-#[derive(Clone, Copy, PartialEq)]
-enum Effect {
-    Real,
-    DryRun,
+fn dry_run() -> PostParams {
+    PostParams {
+        dry_run: true,
+        ..post_params()
+    }
 }
 
 /// A name can come to mean another object. A UID cannot.
@@ -58,8 +58,8 @@ impl Client {
                 store(None, state).await
             }
             Write::UpdateState(state) => store(None, state.clone()).await,
-            Write::Evict(pod) => self.evict(settings, pod, Effect::Real).await,
-            Write::DeletePod(pod) => self.delete_pod(settings, pod, Effect::Real).await,
+            Write::Evict(pod) => self.stop(settings, pod, Stop::Evict, post_params()).await,
+            Write::DeletePod(pod) => self.stop(settings, pod, Stop::Delete, post_params()).await,
             Write::Renew(token, expires) => self.move_expiry(token, *expires, RENEWED).await,
             Write::Retire(token, expires) => self.move_expiry(token, *expires, RETIRED).await,
             Write::Revoke(token) | Write::DeleteExpired(token) => {
@@ -72,20 +72,14 @@ impl Client {
 
     /// A dry run meets the same admission and the same disruption budget, and does not spend it.
     pub async fn try_stop(&self, settings: &Settings, pod: &Pod, how: Stop) -> ApiResult<()> {
-        match how {
-            Stop::Evict => self.evict(settings, pod, Effect::DryRun).await,
-            Stop::Delete => self.delete_pod(settings, pod, Effect::DryRun).await,
-        }
+        self.stop(settings, pod, how, dry_run()).await
     }
 
     /// Tries, as a dry run, a write that RBAC must allow and that only the admission policy refuses.
     pub(super) async fn may_create_any_secret(&self, settings: &Settings) -> ApiResult<bool> {
         let mut stray = Secret::default();
         stray.metadata.generate_name = Some("joinkeeper-policy-check-".to_owned());
-        let params = PostParams {
-            dry_run: true,
-            ..post_params()
-        };
+        let params = dry_run();
         let secrets = self.namespaced(&settings.namespace);
         let request = secrets.api.create(&params, &stray);
         match self.call(&secrets.right("create"), None, request).await {
@@ -140,22 +134,25 @@ impl Client {
         tokens.patch(&name, &patch, None).await.map(drop)
     }
 
-    async fn evict(&self, settings: &Settings, pod: &Pod, effect: Effect) -> ApiResult<()> {
-        let mut params = EvictParams {
-            delete_options: Some(only_if(&pod.uid, None)),
-            post_options: post_params(),
-        };
-        params.post_options.dry_run = effect == Effect::DryRun;
+    async fn stop(
+        &self,
+        settings: &Settings,
+        pod: &Pod,
+        how: Stop,
+        post: PostParams,
+    ) -> ApiResult<()> {
         let pods = self.namespaced::<core::Pod>(&settings.namespace);
+        let mut delete = only_if(&pod.uid, None);
+        if how == Stop::Delete {
+            delete.dry_run = post.dry_run;
+            return pods.delete(&pod.name, &delete).await;
+        }
+        let params = EvictParams {
+            delete_options: Some(delete),
+            post_options: post,
+        };
         let right = format!("create pods/eviction in {}", settings.namespace);
         let request = pods.api.evict(&pod.name, &params);
         self.call(&right, None, request).await.map(drop)
-    }
-
-    async fn delete_pod(&self, settings: &Settings, pod: &Pod, effect: Effect) -> ApiResult<()> {
-        let mut params = only_if(&pod.uid, None);
-        params.dry_run = effect == Effect::DryRun;
-        let pods = self.namespaced::<core::Pod>(&settings.namespace);
-        pods.delete(&pod.name, &params).await
     }
 }

@@ -16,8 +16,7 @@ use crate::keep::assess::changes;
 use crate::keep::memory::JoinReport;
 use crate::model::time::{HOUR, MINUTE, Time, after, keep_latest, next_after};
 use crate::model::{
-    CertificateRequest, Claim, Departures, Doubt, Inquiry, JoinStage, TokenValue, UnexpectedJoin,
-    Why,
+    Claim, Departures, Doubt, Inquiry, JoinRequest, JoinStage, TokenValue, UnexpectedJoin, Why,
 };
 
 /// What a process remembers of the requests that it has seen.
@@ -125,7 +124,7 @@ impl Audit {
 }
 
 /// By claim, the requests at which overdue VMs are held up for good.
-fn unapproved(facts: &Assessment) -> BTreeMap<String, CertificateRequest> {
+fn unapproved(facts: &Assessment) -> BTreeMap<String, JoinRequest> {
     let is_overdue = |claim: &&Claim| {
         claim
             .join_deadline(facts.settings)
@@ -140,15 +139,11 @@ fn unapproved(facts: &Assessment) -> BTreeMap<String, CertificateRequest> {
         .into_grouping_map()
         .max_by_key(|_, it| (it.stage, Reverse(it.created)));
     let held_up = |claim: &Claim| {
-        let furthest = claim.vm_names().find_map(|name| furthest.get(&name))?;
+        let furthest: &JoinRequest = claim.vm_names().find_map(|name| furthest.get(&name))?;
         let has_waited = facts.now - furthest.created >= facts.settings.join_timeout;
-        let request = CertificateRequest {
-            token_id: furthest.token_id.clone(),
-            created: furthest.created,
-        };
         (furthest.stage == JoinStage::CsrDenied
             || (furthest.stage == JoinStage::CsrPending && has_waited))
-            .then(|| (claim.name.clone(), request))
+            .then(|| (claim.name.clone(), furthest.clone()))
     };
     facts
         .claims()

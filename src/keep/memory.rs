@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 
 use crate::model::time::{HOUR, SECOND, Span, Time, after, backoff, earliest, within};
 use crate::model::{
-    Approval, Background, Blocked, CertificateRequest, Failure, FailureKind, Fingerprint, Holders,
-    Joins, Mode, ProofAnswer, Settings, Snapshot, StoredState, Token, TokenSecret, Tokens,
-    UnexpectedJoin, WriteKey,
+    Approval, Background, Blocked, Failure, FailureKind, Fingerprint, Holders, JoinRequest, Joins,
+    Mode, ProofAnswer, Settings, Snapshot, StoredState, Token, TokenSecret, Tokens, UnexpectedJoin,
+    WriteKey,
 };
 
 /// How long a refusal must last to be believed. A starting API server refuses valid tokens.
@@ -26,7 +26,7 @@ pub struct Memory {
     /// `Target::reviewed`, as last read.
     pub reviewed: Option<Time>,
     /// The last hour's requests that were not approved, by claim. Karpenter deletes such a claim before it makes the next.
-    pub unapproved: BTreeMap<String, CertificateRequest>,
+    pub unapproved: BTreeMap<String, JoinRequest>,
     /// The token that this process last tried to mint, until it is published or lost.
     pub minted: Option<Minted>,
     /// This process has made its `--source` known: `run` by recording it, the others by publishing.
@@ -41,7 +41,7 @@ pub struct Memory {
 #[derive(Debug, Default)]
 pub struct JoinReport {
     /// By claim, the requests that were denied or have long been pending. They may count against own tokens.
-    pub unapproved: BTreeMap<String, CertificateRequest>,
+    pub unapproved: BTreeMap<String, JoinRequest>,
     /// Uses of an own token that were not Karpenter's. The keeper only stores them.
     pub unexpected: Vec<UnexpectedJoin>,
 }

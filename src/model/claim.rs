@@ -163,10 +163,3 @@ pub enum JoinStage {
     /// Its Node exists, and Karpenter has not registered it.
     Joined,
 }
-
-/// A VM's request for a certificate.
-#[derive(Clone, Debug, PartialEq)]
-pub struct CertificateRequest {
-    pub token_id: String,
-    pub created: Time,
-}

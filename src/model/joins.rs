@@ -34,6 +34,7 @@ impl Joins {
     /// Those that were made with a bootstrap token, each with its UID.
     pub fn requests(&self) -> impl Iterator<Item = (&String, &JoinRequest)> {
         let all = self.requests.iter().flat_map(|requests| requests.iter());
+        let all = all.map(|(uid, request)| (uid, request.as_ref()));
         all.filter(|(_, request)| !request.token_id.is_empty())
     }
 }

@@ -36,25 +36,15 @@ pub struct Setup {
     pub server_version: Option<Version>,
     /// The API server's hosts, by `kube-public/cluster-info`.
     pub hosts: Vec<String>,
-    /// The host at which joinkeeper itself reaches it.
-    pub own_host: Option<String>,
     pub has_calico: bool,
-}
-
-/// How one kind's read went.
-pub struct Read<'a> {
-    pub failure: Option<&'a Failure>,
-    pub left_out: Option<&'a Failure>,
-    /// Without it there is no yes. Otherwise findings only have less detail.
-    pub is_needed: bool,
 }
 
 impl Objects {
     /// For a command, whose keeper's pass has read Karpenter's pods and Deployment already.
     pub fn with_karpenter(self, snapshot: &Snapshot) -> Self {
         fn listed<T: Clone>(read: &ApiResult<Vec<T>>, name: fn(&T) -> &String) -> Listed<T> {
-            let by_name =
-                |all: Vec<T>| Arc::new(all.into_iter().map(|it| (name(&it).clone(), it)).collect());
+            let entry = |it: T| (name(&it).clone(), Arc::new(it));
+            let by_name = |all: Vec<T>| Arc::new(all.into_iter().map(entry).collect());
             read.clone().map(by_name).into()
         }
         Self {
@@ -64,29 +54,43 @@ impl Objects {
         }
     }
 
-    pub fn reads(&self) -> [Read<'_>; 10] {
-        fn read<T>(listed: &Listed<T>, is_needed: bool) -> Read<'_> {
-            Read {
-                failure: listed.failure.as_ref(),
-                left_out: listed.left_out.as_ref(),
-                is_needed,
-            }
+    /// Each kind's failure, and why some of it is left out.
+    fn reads(&self) -> [(Option<&Failure>, Option<&Failure>); 10] {
+        fn read<T>(listed: &Listed<T>) -> (Option<&Failure>, Option<&Failure>) {
+            (listed.failure.as_ref(), listed.left_out.values().next())
         }
         [
-            read(&self.karpenter_pods, true),
-            read(&self.deployments, true),
-            read(&self.pools, true),
-            read(&self.classes, true),
-            read(&self.claims, true),
-            read(&self.requests, false),
-            read(&self.nodes, false),
-            read(&self.cluster_events, true),
-            read(&self.pods, true),
-            read(&self.pod_events, true),
+            read(&self.karpenter_pods),
+            read(&self.deployments),
+            read(&self.pools),
+            read(&self.classes),
+            read(&self.claims),
+            read(&self.requests),
+            read(&self.nodes),
+            read(&self.cluster_events),
+            read(&self.pods),
+            read(&self.pod_events),
         ]
     }
 
     pub fn failures(&self) -> impl Iterator<Item = &Failure> {
-        self.reads().into_iter().filter_map(|read| read.failure)
+        self.reads().into_iter().filter_map(|(failure, _)| failure)
+    }
+
+    pub fn left_out(&self) -> impl Iterator<Item = &Failure> {
+        self.reads().into_iter().filter_map(|(_, why)| why)
+    }
+
+    /// All that a yes takes has been read. Without CSRs or Nodes, findings only have less detail.
+    pub fn suffice(&self) -> bool {
+        let others = [
+            &self.karpenter_pods.failure,
+            &self.deployments.failure,
+            &self.classes.failure,
+            &self.cluster_events.failure,
+            &self.pods.failure,
+            &self.pod_events.failure,
+        ];
+        self.pools.is_whole() && self.claims.is_whole() && others.into_iter().all(Option::is_none)
     }
 }

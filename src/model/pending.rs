@@ -60,15 +60,12 @@ impl Demands {
         let tolerated = tolerations
             .iter()
             .flat_map(|it| it.value.iter().chain([&it.key]));
-        let selected = node_selector.iter().flat_map(|(key, value)| [key, value]);
-        let required = affinity
-            .iter()
-            .flatten()
+        let required = itertools::chain(node_selector, affinity.iter().flatten())
             .flat_map(|it| it.values.iter().chain([&it.key]));
         let others = [&self.requests, &self.spreads, &self.volume_claims]
             .into_iter()
             .flatten();
-        let texts = itertools::chain!(tolerated, selected, required, others);
+        let texts = itertools::chain!(tolerated, required, others);
         texts.map(|text| text.len() + 64).sum::<usize>() + affinity.len() * 64
     }
 }

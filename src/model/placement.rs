@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::model::text::clean;
+use crate::model::text::{clean, plain};
 
 /// The key under which a node's name stands among its labels, as an affinity's `matchFields` names it.
 pub const NODE_NAME: &str = "metadata.name";
@@ -48,7 +48,7 @@ impl Toleration {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Placement {
     pub tolerations: Vec<Toleration>,
-    pub node_selector: BTreeMap<String, String>,
+    pub node_selector: Vec<NodeRequirement>,
     /// The terms of its required node affinity. One of them must hold, unless there is none.
     pub affinity: Vec<Vec<NodeRequirement>>,
     /// The heaviest term of its preferred node affinity asks for a node that is not Karpenter's.
@@ -66,10 +66,8 @@ impl Placement {
     /// Why the node would not take a new pod of this kind, as the end of "node a, which ...".
     pub fn refusal_by(&self, host: &Host) -> Option<String> {
         let is_tolerated = |taint| self.tolerations.iter().any(|it| it.tolerates(taint));
-        let has_label = |(key, value)| host.labels.get(key) == Some(value);
-        let holds = |term: &Vec<NodeRequirement>| {
-            !term.is_empty() && term.iter().all(|it| it.allows(host.labels.get(&it.key)))
-        };
+        let is_met = |it: &NodeRequirement| it.allows(host.labels.get(&it.key));
+        let holds = |term: &Vec<NodeRequirement>| !term.is_empty() && term.iter().all(is_met);
         if host.deleting {
             Some("is being deleted".to_owned())
         } else if host.cordoned {
@@ -78,7 +76,7 @@ impl Placement {
             Some("is not Ready".to_owned())
         } else if let Some(taint) = host.taints.iter().find(|taint| !is_tolerated(taint)) {
             Some(format!("has the taint {}:{}", taint.key, taint.effect))
-        } else if !self.node_selector.iter().all(has_label) {
+        } else if !self.node_selector.iter().all(is_met) {
             Some("no longer matches the pod's nodeSelector".to_owned())
         } else if !self.affinity.is_empty() && !self.affinity.iter().any(holds) {
             Some("no longer matches the pod's required node affinity".to_owned())
@@ -104,12 +102,7 @@ impl fmt::Display for NodeRequirement {
             operator,
             values,
         } = self;
-        // A pod's values may be any text, and these are shown outside quotation marks.
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-        let values: Vec<_> = values
-            .iter()
-            .map(|value| value.replace(|c| !is_plain(c), "?"))
-            .collect();
+        let values: Vec<_> = values.iter().map(|value| plain(value)).collect();
         let text = match (operator.as_str(), &values[..]) {
             ("In", [only]) => format!("{key}={only}"),
             (_, []) => format!("{key} {operator}"),
@@ -137,16 +130,16 @@ impl NodeRequirement {
     pub fn allows(&self, value: Option<&String>) -> bool {
         let is_listed = value.is_some_and(|value| self.values.contains(value));
         let number = |text: Option<&String>| text?.parse::<i64>().ok();
-        let numbers = number(value).zip(number(self.values.first()));
+        let numbers = || number(value).zip(number(self.values.first()));
         match self.operator.as_str() {
             "In" => is_listed,
             "NotIn" => !is_listed,
             "Exists" => value.is_some(),
             "DoesNotExist" => value.is_none(),
-            "Gt" => numbers.is_some_and(|(value, bound)| value > bound),
-            "Lt" => numbers.is_some_and(|(value, bound)| value < bound),
-            "Gte" => numbers.is_some_and(|(value, bound)| value >= bound),
-            "Lte" => numbers.is_some_and(|(value, bound)| value <= bound),
+            "Gt" => numbers().is_some_and(|(value, bound)| value > bound),
+            "Lt" => numbers().is_some_and(|(value, bound)| value < bound),
+            "Gte" => numbers().is_some_and(|(value, bound)| value >= bound),
+            "Lte" => numbers().is_some_and(|(value, bound)| value <= bound),
             _ => false,
         }
     }

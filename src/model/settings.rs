@@ -186,7 +186,7 @@ impl SharedSettings {
 /// Whether no `joinkeeper run` keeps the Secret. `has_pod` is whether one has a pod, if that can be seen.
 pub fn is_unattended(recorded: Option<&SharedSettings>, has_pod: Option<bool>) -> bool {
     // An operator records its settings at once, so where there are none, there has been none.
-    !has_pod.unwrap_or(recorded.is_some()) && !recorded.is_some_and(|shared| shared.runs_outside)
+    recorded.is_none_or(|shared| has_pod == Some(false) && !shared.runs_outside)
 }
 
 // The doc comments of this enum and the next are their `--help`.

@@ -80,14 +80,8 @@ pub struct Standing {
 pub struct Details {
     /// From every source, and those of its volume claims too.
     pub events: Vec<Event>,
-    pub volumes: Vec<Volume>,
+    /// A sentence for each: where it may be attached, or why it is not bound.
+    pub volumes: Vec<String>,
     /// The nodes on which pods with its labels run. They are read only for a pod that has a node.
     pub sibling_nodes: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Volume {
-    pub claim: String,
-    /// In words: where it may be attached, or why it is not bound.
-    pub state: String,
 }

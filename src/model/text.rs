@@ -63,6 +63,14 @@ pub fn clean_name(name: &str) -> String {
     }
 }
 
+/// A label's key or value, where a tenant may have written any text. It can be shown outside quotation marks.
+pub fn plain(label: &str) -> String {
+    label.replace(
+        |c: char| !c.is_ascii_alphanumeric() && !"-_./".contains(c),
+        "?",
+    )
+}
+
 /// Whether all of the text is shaped like a credential.
 pub fn is_credential(text: &str) -> bool {
     CREDENTIAL

@@ -1,16 +1,14 @@
 //! The diagnosis's loop. A pass reads only what the watches have, and makes no request.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, watch};
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
-use crate::diagnose::attempts::attempts;
-use crate::diagnose::{Attempt, Diagnosis, Input, Presence};
+use crate::diagnose::{Input, Summary};
 use crate::k8s::{Client, Watches};
-use crate::model::time::Time;
 use crate::model::{ApiResult, Failure, FailureKind, Objects, Part, Report, Settings, Setup};
 use crate::telemetry::{DiagnosisReporter, Reporter};
 
@@ -22,36 +20,28 @@ const PAUSE_IN_TROUBLE: Duration = Duration::from_secs(5);
 const RECHECKS_OF_THE_SETUP: u32 = 5;
 
 pub struct Diagnoser {
-    pub reporter: DiagnosisReporter,
+    reporter: DiagnosisReporter,
     client: Client,
     settings: Settings,
-    objects: Box<dyn Fn() -> Objects>,
+    objects: Box<dyn Fn() -> Objects + Send>,
     keeper: watch::Receiver<ApiResult<Report>>,
     setup: watch::Receiver<Setup>,
     changed: Arc<Notify>,
-    /// As of the last pass. Much of their evidence vanishes from the cluster within minutes.
-    attempts: Vec<Attempt>,
-    none_ready_since: Option<Time>,
+    last: Summary,
 }
 
 impl Diagnoser {
+    /// Starts the watches and the loop.
     pub fn start(
         tasks: &mut JoinSet<()>,
         client: Client,
         settings: Settings,
         keeper: watch::Receiver<ApiResult<Report>>,
         reporter: Reporter,
-    ) -> Self {
+    ) {
         let (changed, recheck) = (Arc::new(Notify::new()), settings.recheck());
-        let (urgent, background) = (changed.clone(), changed.clone());
-        let objects = Watches {
-            client: &client,
-            tasks,
-            recheck,
-            urgent,
-            background,
-        }
-        .for_the_diagnosis(&settings);
+        let objects =
+            Watches::new(&client, tasks, &settings, &changed).for_the_diagnosis(&settings);
         let (setups, setup) = watch::channel(Setup::default());
         let (reader, has_read) = (client.clone(), changed.clone());
         tasks.spawn(async move {
@@ -61,24 +51,24 @@ impl Diagnoser {
                 sleep(recheck * RECHECKS_OF_THE_SETUP).await;
             }
         });
-        let reporter = DiagnosisReporter::new(reporter);
-        Self {
-            reporter,
+        let diagnoser = Self {
+            reporter: DiagnosisReporter::new(reporter),
             client,
             settings,
             objects: Box::new(objects),
             keeper,
             setup,
             changed,
-            attempts: Vec::new(),
-            none_ready_since: None,
-        }
+            last: Summary::default(),
+        };
+        tasks.spawn(diagnoser.run());
     }
 
-    pub async fn run(&mut self) -> std::convert::Infallible {
+    async fn run(mut self) {
         let recheck = self.settings.recheck();
         loop {
-            let longest = if self.pass() {
+            self.pass().await;
+            let longest = if self.last.is_settled {
                 recheck
             } else {
                 PAUSE_IN_TROUBLE.min(recheck)
@@ -92,38 +82,44 @@ impl Diagnoser {
         }
     }
 
-    /// Says whether all is settled.
-    fn pass(&mut self) -> bool {
+    async fn pass(&mut self) {
         let objects = Objects {
             setup: self.setup.borrow().clone(),
-            none_ready_since: self.none_ready_since,
+            none_ready_since: self.last.none_ready_since,
             ..(self.objects)()
         };
         let keeper = self.keeper.borrow_and_update().clone();
+        let no_report = keeper.as_ref().err().cloned();
         // Half a picture would raise findings that the other half explains.
         if objects
             .failures()
-            .chain(keeper.as_ref().err())
+            .chain(&no_report)
             .any(|it| it.kind == FailureKind::Pending)
         {
-            self.reporter.is_still_reading();
-            return false;
+            self.last.is_settled = false;
+            return self.reporter.reporter.probes.turned(Instant::now());
         }
-        let input = Input {
-            objects: &objects,
-            keeper: keeper.as_ref().ok(),
-            settings: &self.settings,
-            now: self.client.now(),
-        };
-        let is_down = input.karpenter() == Presence::Down;
-        self.none_ready_since = is_down.then_some(self.none_ready_since.unwrap_or(input.now));
-        self.attempts = attempts(&input, &self.attempts);
-        let diagnosis = Diagnosis::new(input, &self.attempts);
-        let has_findings = self.reporter.pass_ended(&diagnosis, keeper.as_ref().err());
-        !has_findings
-            && objects.pods.items.is_empty()
-            && !is_down
-            && self.attempts.iter().all(Attempt::has_succeeded)
+        let (settings, now) = (self.settings.clone(), self.client.now());
+        if objects.claims.failure.is_none() {
+            self.reporter
+                .reporter
+                .metrics
+                .succeeded(Part::Diagnosis, now);
+        }
+        let earlier = std::mem::take(&mut self.last).attempts;
+        // Tenants decide how long this takes, so it must hold up neither the keeper nor the probes.
+        let pass = spawn_blocking(move || {
+            let input = Input {
+                objects: &objects,
+                keeper: keeper.as_ref().ok(),
+                settings: &settings,
+                now,
+            };
+            Summary::new(input, &earlier)
+        });
+        self.last = pass.await.expect("a pass does not panic");
+        self.reporter
+            .pass_ended(&self.last, no_report.as_ref(), &self.settings, now);
     }
 }
 
@@ -135,15 +131,7 @@ pub fn follow_the_keeper_s_report(
 ) -> watch::Receiver<ApiResult<Report>> {
     let (reports, latest) = watch::channel(Err(Failure::pending()));
     let (changed, recheck) = (Arc::new(Notify::new()), settings.recheck());
-    let (urgent, background) = (changed.clone(), Arc::default());
-    Watches {
-        client,
-        tasks,
-        recheck,
-        urgent,
-        background,
-    }
-    .wake_on_the_keeper_s_report(settings);
+    Watches::new(client, tasks, settings, &changed).wake_on_the_keeper_s_report(settings);
     let (client, settings) = (client.clone(), settings.clone());
     tasks.spawn(async move {
         loop {

@@ -7,14 +7,14 @@ use tokio::task::JoinSet;
 
 use super::cluster::Live;
 use super::dry_run::forecast;
-use super::lookups::Lookup;
+use super::lookups::answer_questions;
 use super::pass::{News, Outcome, Reconciler};
 use super::schedule::Schedule;
 use crate::azure::Azure;
 use crate::k8s::{Client, Watches};
 use crate::keep::audit::next_deadline;
 use crate::model::time::earliest;
-use crate::model::{Background, Mode, Settings};
+use crate::model::{Background, Lookups, Mode, Questions, Settings};
 use crate::telemetry::{KeeperReporter, Reporter};
 
 pub struct Keeper {
@@ -23,7 +23,8 @@ pub struct Keeper {
     /// This process has stopped a Karpenter pod.
     pub has_restarted: bool,
     schedule: Schedule,
-    lookup: Lookup,
+    questions: watch::Sender<Questions>,
+    answers: watch::Receiver<Arc<Lookups>>,
 }
 
 impl Keeper {
@@ -36,20 +37,24 @@ impl Keeper {
         reporter: Reporter,
     ) -> Self {
         let schedule = Schedule::new(settings.recheck());
-        let (urgent, background) = (schedule.urgent.clone(), schedule.background.clone());
+        let (urgent, background) = (&schedule.urgent, &schedule.background);
         let (polls, polled) = watch::channel(Background::default());
         if let Some(azure) = azure {
             tasks.spawn(poll_azure(azure, client.clone(), polls, background.clone()));
         }
-        let recheck = settings.recheck();
-        let watched = Watches {
-            client: &client,
-            tasks,
-            recheck,
-            urgent,
-            background,
-        }
-        .for_the_keeper(&settings);
+        let (questions, asked) = watch::channel(Questions::default());
+        let (found, answers) = watch::channel(Arc::default());
+        let lookups = answer_questions(
+            client.clone(),
+            settings.clone(),
+            asked,
+            found,
+            urgent.clone(),
+        );
+        tasks.spawn(lookups);
+        let mut watches = Watches::new(&client, tasks, &settings, urgent);
+        watches.background = background.clone();
+        let inventories = watches.for_the_keeper(&settings);
         let background = move || {
             let Background {
                 managed_cluster,
@@ -59,14 +64,15 @@ impl Keeper {
             Background {
                 managed_cluster,
                 azure_failure,
-                ..watched()
+                ..inventories()
             }
         };
         Self {
             reporter: KeeperReporter::new(reporter),
             reconciler: Reconciler::new(Live::new(client, background), settings),
             has_restarted: false,
-            lookup: Lookup::new(schedule.urgent.clone()),
+            questions,
+            answers,
             schedule,
         }
     }
@@ -83,7 +89,7 @@ impl Keeper {
         let outcome = self.reconciler.pass(recheck, tell).await;
         let is_operator = self.reconciler.settings.mode == Mode::Operator;
         if is_operator {
-            self.reconciler.lookups = self.lookup.latest();
+            self.reconciler.lookups = self.answers.borrow().clone();
         }
         if self.reconciler.account_for_joins(&outcome.look) {
             self.schedule.urgent.notify_one();
@@ -91,18 +97,17 @@ impl Keeper {
         let client = &self.reconciler.cluster.client;
         let facts = self.reconciler.facts(&outcome);
         let mut deadline = earliest([outcome.plan.wake, next_deadline(&facts)]);
-        let mut due = None;
         // The other commands look things up once, and print their findings when they end.
         if is_operator {
             deadline = earliest([deadline, self.reporter.pass_ended(&facts)]);
-            due = self.lookup.start_if_due(client, &facts);
+            self.questions.send_replace(facts.questions());
             if facts.settings.read_only {
                 self.reporter
                     .intends(forecast(&self.reconciler, &outcome.look).await);
             }
         }
         let time_left = deadline.map(|time| time - client.now());
-        self.schedule.end_pass(&outcome, time_left, due);
+        self.schedule.end_pass(&outcome, time_left);
         outcome
     }
 

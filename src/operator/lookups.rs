@@ -6,14 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
-use tokio::task::JoinHandle;
-use tokio::time::Instant;
+use tokio::time::{sleep, timeout};
 
 use super::cluster::Live;
 use super::pass::{Outcome, Reconciler};
 use crate::k8s::Client;
-use crate::keep::Facts;
-use crate::model::{Doubt, Lookups};
+use crate::model::time::Span;
+use crate::model::{Lookups, Questions, Settings};
 
 /// While nothing is wrong, they are made once in this many rechecks.
 const RECHECKS_AT_REST: u32 = 5;
@@ -21,60 +20,31 @@ const RECHECKS_AT_REST: u32 = 5;
 /// explained by their claim's registration, and the kubelet of a reimaged VM reports that it has started anew.
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
-pub struct Lookup {
-    latest: watch::Sender<Arc<Lookups>>,
-    /// Told when the answers have changed.
-    wake: Arc<Notify>,
-    /// The last round, and when it began.
-    round: Option<(JoinHandle<()>, Instant)>,
-}
-
-impl Lookup {
-    pub fn new(wake: Arc<Notify>) -> Self {
-        Self {
-            latest: watch::Sender::default(),
-            wake,
-            round: None,
+/// Begins when it is first asked, and rings `changed` whenever the answers are new.
+pub async fn answer_questions(
+    client: Client,
+    settings: Settings,
+    mut asked: watch::Receiver<Questions>,
+    answers: watch::Sender<Arc<Lookups>>,
+    changed: Arc<Notify>,
+) {
+    let pause = LONGEST_PAUSE.min(settings.recheck() / 3);
+    let _ = asked.changed().await;
+    loop {
+        let mut questions = asked.borrow().clone();
+        let young = Span::from_std(pause).unwrap_or_default();
+        questions
+            .doubts
+            .retain(|it| client.now() - it.request.created >= young);
+        let found = Arc::new(client.look_up(&settings, questions).await);
+        if answers.send_replace(found.clone()) != found {
+            changed.notify_one();
         }
-    }
-
-    pub fn latest(&self) -> Arc<Lookups> {
-        self.latest.borrow().clone()
-    }
-
-    /// Starts a round if one is due. Returns when to ask again, if that is worth a pass of its own.
-    pub fn start_if_due(&mut self, client: &Client, facts: &Facts) -> Option<Instant> {
-        let recheck = facts.settings.recheck();
-        let pause = LONGEST_PAUSE.min(recheck / 3);
-        let mut questions = facts.questions();
-        let is_busy = facts.lookups.unconfined
-            || !facts.lookups.failures.is_empty()
-            || !questions.doubts.is_empty();
-        let next = match &self.round {
-            Some((task, _)) if !task.is_finished() => Instant::now() + pause,
-            Some((_, began)) if is_busy => *began + pause,
-            Some((_, began)) => *began + recheck * RECHECKS_AT_REST,
-            None => Instant::now(),
-        };
-        if next > Instant::now() {
-            return is_busy.then_some(next);
+        sleep(pause).await;
+        if !found.unconfined && found.failures.is_empty() {
+            let doubts = asked.wait_for(|it| !it.doubts.is_empty());
+            let _ = timeout(settings.recheck() * RECHECKS_AT_REST, doubts).await;
         }
-        let age = |doubt: &Doubt| {
-            (facts.now - doubt.request.created)
-                .to_std()
-                .unwrap_or_default()
-        };
-        questions.doubts.retain(|doubt| age(doubt) >= pause);
-        let (client, settings) = (client.clone(), facts.settings.clone());
-        let (latest, wake) = (self.latest.clone(), self.wake.clone());
-        let task = tokio::spawn(async move {
-            let found = Arc::new(client.look_up(&settings, questions).await);
-            if latest.send_replace(found.clone()) != found {
-                wake.notify_one();
-            }
-        });
-        self.round = Some((task, Instant::now()));
-        is_busy.then(|| Instant::now() + pause)
     }
 }
 

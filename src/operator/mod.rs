@@ -20,4 +20,4 @@ pub use diagnoser::{Diagnoser, follow_the_keeper_s_report};
 pub use dry_run::forecast;
 pub use keeper::Keeper;
 pub use pass::{Outcome, Reconciler};
-pub use tasks::{TaskEnded, supervised};
+pub use tasks::supervised;

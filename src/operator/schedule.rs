@@ -40,14 +40,12 @@ impl Schedule {
     pub fn new(recheck: Duration) -> Self {
         Self {
             urgent: Arc::default(),
-
             background: Arc::default(),
             urgent_limiter: limiter(30, Duration::from_millis(500)),
             background_limiter: limiter(5, Duration::from_secs(2)),
             recheck,
             next_recheck: Instant::now(),
             next_wake: None,
-
             failing_since: None,
         }
     }
@@ -63,17 +61,11 @@ impl Schedule {
     }
 
     /// `deadline` is the time left until the plan or the findings would change by themselves.
-    pub fn end_pass(
-        &mut self,
-        outcome: &Outcome,
-        deadline: Option<Span>,
-        task_due: Option<Instant>,
-    ) {
+    pub fn end_pass(&mut self, outcome: &Outcome, deadline: Option<Span>) {
         let pause = earliest([deadline, self.pause_after_failed_read(outcome)]);
         let pause = pause.map(|pause| pause.to_std().unwrap_or_default().min(self.recheck));
         // Timers and the wall clock differ a little, and a pass that comes early finds nothing due.
-        let wake = pause.map(|pause| Instant::now() + pause + Duration::from_millis(1));
-        self.next_wake = earliest([wake, task_due]);
+        self.next_wake = pause.map(|pause| Instant::now() + pause + Duration::from_millis(1));
     }
 
     fn pause_after_failed_read(&mut self, outcome: &Outcome) -> Option<Span> {

@@ -2,19 +2,16 @@
 
 use tokio::task::JoinSet;
 
-#[derive(Debug, thiserror::Error)]
-#[error("a task has stopped, so what joinkeeper knows may be out of date: {0}")]
-pub struct TaskEnded(String);
-
 /// Runs `work` for as long as every task does. A watch that has died would leave its inventory frozen.
 pub async fn supervised<T>(
     tasks: &mut JoinSet<()>,
     work: impl Future<Output = T>,
-) -> Result<T, TaskEnded> {
+) -> Result<T, String> {
     tokio::select! {
         biased;
         Some(ended) = tasks.join_next() => {
-            Err(TaskEnded(ended.map_or_else(|panic| panic.to_string(), |()| "it returned".to_owned())))
+            let why = ended.map_or_else(|panic| panic.to_string(), |()| "it returned".to_owned());
+            Err(format!("a task has stopped, so what joinkeeper knows may be out of date: {why}"))
         }
         done = work => Ok(done),
     }
@@ -34,10 +31,10 @@ mod tests {
 
         tasks.spawn(async { panic!("a watch broke") });
         let ended = supervised(&mut tasks, pending::<()>()).await.unwrap_err();
-        assert!(ended.to_string().contains("a watch broke"), "{ended}");
+        assert!(ended.contains("a watch broke"), "{ended}");
 
         tasks.spawn(async {});
         let ended = supervised(&mut tasks, pending::<()>()).await.unwrap_err();
-        assert!(ended.to_string().ends_with("it returned"), "{ended}");
+        assert!(ended.ends_with("it returned"), "{ended}");
     }
 }

@@ -5,18 +5,16 @@ use std::sync::Arc;
 use itertools::chain;
 
 use super::{Scene, pool};
-use crate::diagnose::attempts::attempts;
 use crate::diagnose::verdict::{Answer, verdict};
-use crate::diagnose::{Diagnosis, Input, Presence, steps};
+use crate::diagnose::{Diagnosis, Input, Summary};
 use crate::keep::report::report;
 use crate::keep::{Assessment, Facts};
 use crate::model::time::HOUR;
 use crate::model::{Finding, Listed, Node, PendingPod, Pool, Workload, in_order};
 
 fn entry<'a, T: Clone>(listed: &'a mut Listed<T>, name: &str, new: T) -> &'a mut T {
-    Arc::make_mut(&mut listed.items)
-        .entry(name.to_owned())
-        .or_insert(new)
+    let entry = Arc::make_mut(&mut listed.items).entry(name.to_owned());
+    Arc::make_mut(entry.or_insert(new.into()))
 }
 
 impl Scene {
@@ -82,12 +80,11 @@ impl Scene {
             settings: &self.settings,
             now: self.now,
         };
-        let is_down = input.karpenter() == Presence::Down;
-        self.objects.none_ready_since =
-            is_down.then_some(objects.none_ready_since.unwrap_or(self.now));
-        self.attempts = attempts(&input, &self.attempts);
+        let summary = Summary::new(input, &self.attempts);
+        (self.attempts, self.objects.none_ready_since) =
+            (summary.attempts, summary.none_ready_since);
         let diagnosis = Diagnosis::new(input, &self.attempts);
-        let findings = in_order(chain(report.findings.clone(), steps::findings(&diagnosis)));
+        let findings = in_order(chain(report.findings.clone(), summary.findings));
         (verdict(&diagnosis, &findings).0, findings)
     }
 

@@ -238,8 +238,11 @@ impl Scene {
             memory: Memory::new(START),
             lookups: Lookups::default(),
             objects: Objects {
-                pools: Ok(Arc::new([("default".to_owned(), pool("default"))].into())).into(),
-                classes: Ok(Arc::new([("default".to_owned(), class)].into())).into(),
+                pools: Ok(Arc::new(
+                    [("default".to_owned(), pool("default").into())].into(),
+                ))
+                .into(),
+                classes: Ok(Arc::new([("default".to_owned(), class.into())].into())).into(),
                 ..nothing_else()
             },
             audit: Audit::default(),
@@ -350,7 +353,7 @@ impl Scene {
         self.background.claims = Ok(Arc::new(
             claims
                 .into_iter()
-                .map(|claim| (claim.name.clone(), claim))
+                .map(|claim| (claim.name.clone(), claim.into()))
                 .collect(),
         ));
     }

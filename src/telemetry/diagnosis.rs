@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use itertools::Itertools;
+
 use super::report::Reporter;
-use crate::diagnose::Diagnosis;
+use crate::diagnose::Summary;
 use crate::diagnose::rows::WaitingRow;
-use crate::diagnose::steps::{findings, unchecked};
-use crate::diagnose::workloads::{Cause, Waiting};
 use crate::k8s::Notice;
 use crate::model::time::{MINUTE, Span, Time, within};
-use crate::model::{Failure, FailureKind, Problem, Reason, Report, in_order};
+use crate::model::{Failure, FailureKind, Problem, Reason, Report, Settings, in_order};
 
 /// Half an Event's life, so that there always is one.
 const REPEAT: Span = Span::minutes(30);
@@ -18,112 +18,120 @@ const MOST_IN_A_MINUTE: usize = 10;
 
 pub struct DiagnosisReporter {
     pub reporter: Reporter,
-    /// When each pod was last told each thing.
-    told: BTreeMap<(String, String), Time>,
+    told: Told,
 }
 
 impl DiagnosisReporter {
     pub fn new(reporter: Reporter) -> Self {
         Self {
             reporter,
-            told: BTreeMap::new(),
+            told: Told::default(),
         }
     }
 
-    pub fn is_still_reading(&self) {
-        self.reporter.probes.turned(Instant::now());
-    }
-
-    /// `no_report` is why the keeper's is not used, if it is not. Returns whether there is a finding.
-    pub fn pass_ended(&mut self, diagnosis: &Diagnosis, no_report: Option<&Failure>) -> bool {
-        let (settings, now) = (diagnosis.settings, diagnosis.now);
+    /// `no_report` is why the keeper's is not used, if it is not.
+    pub fn pass_ended(
+        &mut self,
+        summary: &Summary,
+        no_report: Option<&Failure>,
+        settings: &Settings,
+        now: Time,
+    ) {
         let refused = Problem::of_missing_rights(&Vec::from_iter(no_report), settings);
         let refused = refused.map(|problem| problem.found_as(Reason::Forbidden));
-        let mut unchecked = unchecked(diagnosis);
-        unchecked.extend(
-            no_report
-                .filter(|it| it.kind == FailureKind::NotFound)
-                .map(ToString::to_string),
-        );
-        let findings = in_order(findings(diagnosis).into_iter().chain(refused));
-        let has_findings = !findings.is_empty();
+        let missing = no_report.filter(|it| it.kind == FailureKind::NotFound);
+        let mut report = Report {
+            findings: in_order(summary.findings.iter().cloned().chain(refused)),
+            unchecked: summary.unchecked.clone(),
+            ..Report::default()
+        };
+        report.unchecked.extend(missing.map(ToString::to_string));
         self.reporter.probes.turned(Instant::now());
         self.reporter.probes.became_ready();
-        self.reporter.metrics.set_diagnosis(diagnosis);
-        let notice = |reason, message| {
+        self.reporter.metrics.set_diagnosis(summary);
+        self.reporter.report(report, now, |reason, message| {
             (!settings.read_only).then(|| Notice::on_the_secret(settings, reason, message, now))
-        };
-        self.reporter.report(
-            Report {
-                findings,
-                unchecked,
-                ..Report::default()
-            },
-            now,
-            notice,
-        );
+        });
         if !settings.read_only {
-            self.tell_the_pods(diagnosis);
-        }
-        has_findings
-    }
-
-    fn tell_the_pods(&mut self, diagnosis: &Diagnosis) {
-        let now = diagnosis.now;
-        self.told.retain(|_, at| within(REPEAT, *at, now));
-        let lately = self
-            .told
-            .values()
-            .filter(|at| within(MINUTE, **at, now))
-            .count();
-        let name = |notice: &Notice| {
-            (
-                notice.uid.clone().unwrap_or_default(),
-                notice.message.clone(),
-            )
-        };
-        let notices = diagnosis
-            .waiting
-            .iter()
-            .filter_map(|waiting| waiting_for_node(diagnosis, waiting));
-        let news = notices.filter(|notice| !self.told.contains_key(&name(notice)));
-        for notice in news
-            .take(MOST_IN_A_MINUTE.saturating_sub(lately))
-            .collect::<Vec<_>>()
-        {
-            self.told.insert(name(&notice), now);
-            self.reporter.send(notice);
+            for notice in self.told.news(&summary.waiting, now) {
+                self.reporter.send(notice);
+            }
         }
     }
 }
 
-/// For a cause that Karpenter's own Event does not give. A tenant reads this, so it has none of Azure's words.
-fn waiting_for_node(diagnosis: &Diagnosis, waiting: &Waiting) -> Option<Notice> {
-    let is_said_already = matches!(waiting.cause, Cause::Refused | Cause::Full(_));
-    if !waiting.cause.holds_up()
-        || is_said_already
-        || diagnosis.now - waiting.since < diagnosis.moment()
-    {
-        return None;
+/// When each Event `WaitingForNode` was last written, by its namespace, its pod's UID and its message.
+#[derive(Default)]
+struct Told(BTreeMap<(String, Option<String>, String), Time>);
+
+impl Told {
+    /// The Events to write now. The namespace that has had the fewest comes first, so that none can take them all.
+    fn news(&mut self, waiting: &[WaitingRow], now: Time) -> Vec<Notice> {
+        self.0.retain(|_, at| within(REPEAT, *at, now));
+        let lately = self.0.values().filter(|at| within(MINUTE, **at, now));
+        let room = MOST_IN_A_MINUTE.saturating_sub(lately.count());
+        let had = self.0.keys().counts_by(|(namespace, ..)| namespace);
+        let name = |it: &Notice| (it.namespace.clone(), it.uid.clone(), it.message.clone());
+        let news = waiting
+            .iter()
+            .sorted_by_key(|row| had.get(&row.namespace).unwrap_or(&0))
+            .filter_map(|row| waiting_for_node(row, now))
+            .filter(|notice| !self.0.contains_key(&name(notice)))
+            .take(room)
+            .collect_vec();
+        self.0.extend(news.iter().map(|notice| (name(notice), now)));
+        news
     }
-    let (row, pod) = (WaitingRow::new(diagnosis, waiting), waiting.pods.first()?);
+}
+
+/// A tenant reads this, so it has none of Azure's words.
+fn waiting_for_node(row: &WaitingRow, now: Time) -> Option<Notice> {
+    let (name, uid) = row.pod_to_tell.clone()?;
     let message = format!(
         "This pod's node is held up at the step {}: {}.",
         row.step?, row.why
     );
     Some(Notice {
+        // Two replicas write the same Event, which is stored once.
+        key: format!("{uid} {message} {}", now.timestamp() / REPEAT.num_seconds()),
         kind: "Pod",
-        namespace: row.namespace,
-        name: pod.name.clone(),
-        uid: Some(pod.uid.clone()),
+        namespace: row.namespace.clone(),
+        name,
+        uid: Some(uid),
         reason: "WaitingForNode",
         warning: true,
-        // Two replicas write the same Event, which is stored once.
-        key: format!(
-            "{} {message} {}",
-            pod.uid,
-            diagnosis.now.timestamp() / REPEAT.num_seconds()
-        ),
         message,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Step;
+    use crate::scene::START;
+
+    fn row(namespace: &str, number: usize) -> WaitingRow {
+        WaitingRow {
+            namespace: namespace.into(),
+            workload: number.to_string(),
+            pods: 1,
+            since: START,
+            step: Some(Step::Join),
+            why: "no".into(),
+            is_held_up: true,
+            pod_to_tell: Some((number.to_string(), number.to_string())),
+        }
+    }
+
+    #[test]
+    fn ten_pods_are_told_in_a_minute_and_a_crowded_namespace_takes_its_turn() {
+        let mut rows = (0..400).map(|number| row("crowd", number)).collect_vec();
+        rows.push(row("shop", 400));
+        let mut told = Told::default();
+        assert_eq!(told.news(&rows, START).len(), 10);
+        assert_eq!(told.news(&rows, START + MINUTE / 2).len(), 0);
+        let next = told.news(&rows, START + MINUTE);
+        let names = next.iter().map(|it| it.name.as_str()).take(2);
+        assert_eq!(names.collect_vec(), ["400", "10"]);
+    }
 }

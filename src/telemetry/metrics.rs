@@ -9,9 +9,9 @@ use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
 use strum::VariantArray;
 
-use crate::diagnose::Diagnosis;
-use crate::diagnose::rows::{PoolRow, WaitingRow};
+use crate::diagnose::Summary;
 use crate::keep::{Facts, Verdict};
+use crate::model::text::prefixed;
 use crate::model::time::Time;
 use crate::model::{ClusterEvent, EventKind, Part, Reason, Trigger};
 
@@ -192,23 +192,15 @@ impl Metrics {
         }
     }
 
-    pub fn set_diagnosis(&self, diagnosis: &Diagnosis) {
+    pub fn set_diagnosis(&self, summary: &Summary) {
         self.pool_usable.reset();
-        for pool in &diagnosis.judged {
-            set(
-                &self.pool_usable,
-                &[pool.name],
-                PoolRow::new(diagnosis, pool).usable,
-            );
+        for pool in &summary.pools {
+            set(&self.pool_usable, &[&pool.name], pool.usable);
         }
         self.pods_waiting.reset();
         let mut series = BTreeSet::new();
-        for waiting in diagnosis.waiting.iter().filter(|it| it.cause.holds_up()) {
-            let row = WaitingRow::new(diagnosis, waiting);
-            let labels = [
-                row.namespace,
-                row.step.map(|step| step.to_string()).unwrap_or_default(),
-            ];
+        for row in summary.waiting.iter().filter(|it| it.is_held_up) {
+            let labels = [row.namespace.clone(), prefixed("", row.step)];
             if series.len() < MOST_SERIES || series.contains(&labels) {
                 self.pods_waiting
                     .with_label_values(&labels)
@@ -216,8 +208,12 @@ impl Metrics {
                 series.insert(labels);
             }
         }
-        if self.first_part == Some(Part::Diagnosis) && diagnosis.claims.failure.is_none() {
-            self.last_success.set(diagnosis.now.timestamp());
+    }
+
+    /// A pass of this half has read all that it needs.
+    pub fn succeeded(&self, part: Part, now: Time) {
+        if self.first_part == Some(part) {
+            self.last_success.set(now.timestamp());
         }
     }
 
@@ -257,7 +253,7 @@ impl Metrics {
             set(&self.last_cluster_event, &[kind.into()], at.timestamp());
         }
         if secret.is_some() || facts.uses_no_token() {
-            self.last_success.set(facts.now.timestamp());
+            self.succeeded(Part::Keeper, facts.now);
         }
     }
 }

@@ -60,8 +60,8 @@ fn finding(reason: &str, severity: &str, cluster: &str, values: &str) -> Value {
     )
 }
 
-/// If this operator's findings stay as they are for half an hour, `JoinkeeperJoinsFailing` fires once, for one of
-/// these reasons. With none, it does not fire.
+/// If this operator's findings stay as they are for half an hour, exactly the alert for these reasons fires, and
+/// once. With none, none does.
 #[track_caller]
 pub fn assert_alerts_for(operator: &harness::joinkeeper::Operator, reasons: &[&str]) {
     let metrics = operator.get("/metrics").1;
@@ -76,9 +76,12 @@ pub fn assert_alerts_for(operator: &harness::joinkeeper::Operator, reasons: &[&s
             .iter()
             .any(|reason| names.split(' ').any(|name| name == *reason))
     };
-    let pages = any_of("JoinsStuck KarpenterTooOld LaunchFailed NodePoolBlocked NodesNotReady");
-    let warns = !pages && any_of("NodePoolAtLimit PodsUnschedulable");
+    let is_down = any_of("KarpenterDown");
+    let pages =
+        !is_down && any_of("JoinsStuck KarpenterTooOld LaunchFailed NodePoolBlocked NodesNotReady");
+    let warns = !is_down && !pages && any_of("NodePoolAtLimit PodsUnschedulable");
     let alerts = [
+        ("JoinkeeperKarpenterDown", is_down),
         ("JoinkeeperJoinsFailing", pages),
         ("JoinkeeperPodsWaiting", warns),
     ];

@@ -123,13 +123,11 @@ fn an_outage_of_the_api_server_changes_nothing_and_floods_nothing() {
     world.kill_api();
     operator.await_findings(&["ApiUnavailable"]);
     world.finish(&mut status).exits(3).says("Could not check");
-    assert_eq!(
-        (
-            operator.get("/healthz").0,
-            operator.metric("token_valid{holder=\"secret\"}")
-        ),
-        (200, None)
-    );
+    // The finding may be the diagnosis's, which comes before the keeper's pass.
+    until("the token is no longer called valid", || {
+        operator.metric("token_valid{holder=\"secret\"}").is_none()
+    });
+    assert_eq!(operator.get("/healthz").0, 200);
 
     // The pause doubles. Each half tries by itself, and is allowed 80 requests and 8 log lines.
     let tries = |wanted: &str| world.proxy.count(|request| request.path.contains(wanted));

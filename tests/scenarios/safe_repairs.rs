@@ -3,6 +3,7 @@
 use chrono::{TimeDelta, Utc};
 use harness::aks::{stamp, token_path};
 use harness::karpenter::{Claim, Karpenter};
+use harness::split::operator_pod;
 use harness::until;
 use harness::world::World;
 use serde_json::json;
@@ -137,8 +138,11 @@ fn with_no_operator_sync_takes_the_token_that_needs_none() {
     let world = world();
     let aks = world.add_token();
     world.deploy(Karpenter::wired());
-    world.cli(&["sync"]).exits(0);
-    assert_eq!((world.settled(), world.mints()), (aks.clone(), 0));
+    // Any tenant can make a pod that looks like the operator's.
+    world.add_pod(&operator_pod("keeper"));
+    world.as_admin(&["sync"]).exits(0);
+    // Its pod may start after `sync` has ended, and nothing then stores what it holds.
+    assert_eq!((world.held(), world.mints()), (aks.clone(), 0));
     world.status().is(0, &["NoOperator"]);
 
     // An own token is still better than none.

@@ -187,6 +187,18 @@ fn a_viewer_gets_a_whole_answer_and_no_yes_once_the_keeper_s_pod_is_gone() {
     ask(&["status"]).says("is gone or not ready");
     world.await_report("diagnosis", "is gone or not ready");
 
+    // A pod like the keeper's counts only in the namespace that the report names.
+    let mut lookalike = operator_pod("keeper");
+    lookalike["metadata"]["name"] = "lookalike".into();
+    let in_default = "/api/v1/namespaces/default/pods";
+    world.api.create(in_default, &lookalike);
+    let listed = status().json["operator"].to_string();
+    assert!(
+        listed.contains("diagnosis") && !listed.contains("lookalike"),
+        "{listed}"
+    );
+    world.api.delete(in_default);
+
     let mut stuck = operator_pod("keeper");
     stuck["status"]["phase"] = "Pending".into();
     stuck["status"]["conditions"][0]["status"] = "False".into();

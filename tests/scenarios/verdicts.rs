@@ -524,6 +524,39 @@ fn a_pod_is_followed_to_what_bears_on_it_and_no_further() {
         yes(&["PodsUnschedulable"]).held_up("web", "nodepool"),
     );
 
+    // Other pods get their nodes, and Karpenter has never had a word for this one.
+    it.add_working(pool("general"));
+    it.add_node("general-a", 20);
+    it.add(vm("general-b", 2));
+    it.add(pod("web", 0, 50));
+    it.is(
+        "pod-is-passed-over",
+        unknown(&["PodsUnschedulable"]).held_up("web", "karpenter"),
+    );
+
+    // Its refusal is from before the edit, and Karpenter tells only some pods of a batch.
+    it.add_working(pool("general").limited(4, 2));
+    it.add_refused(pod("web", 0, 9), AT_LIMIT);
+    it.edit(
+        &format!("{POOLS}/general"),
+        &json!({"limits": {"cpu": "4"}}),
+        "kubectl-edit",
+        1,
+    );
+    it.add(vm("general-a", 1));
+    it.is("limit-was-raised", yes(&[]).coming("web", "join"));
+
+    let size = |name: &str| json!({"karpenter.sh/nodepool": "general", "node.kubernetes.io/instance-type": name});
+    it.add(pool("general"));
+    it.add(joined("general-old", 2 * HOUR).with("metadata labels", size("Standard_D2s_v3")));
+    it.add(node("general-old", 2 * HOUR).with("status nodeInfo kubeletVersion", "v1.28.9"));
+    it.add(vm("general-a", 9).with("metadata labels", size("Standard_D2ps_v6")));
+    it.add_nominated(pod("web", 0, 9), "general-a", 9);
+    it.is(
+        "new-size-does-not-join",
+        no(&["JoinsStuck"]).held_up("web", "join"),
+    );
+
     for name in ["a", "b", "c", "d", "e", "f"] {
         it.add_working(pool(name));
     }

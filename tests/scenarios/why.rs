@@ -5,6 +5,7 @@ use std::process::Command;
 
 use harness::cluster::BINDINGS;
 use harness::joinkeeper::Operator;
+use harness::karpenter::CLAIMS;
 use harness::process::Outcome;
 use harness::until;
 use serde_json::{Value, json};
@@ -173,6 +174,14 @@ fn the_evidence_is_whole_and_others_words_stay_quoted() {
         it.event(&stuck, "kubelet Failed", pull, 3);
         it.event(&stuck, "kubelet Failed", "Error: ImagePullBackOff", 2);
     }
+    // These are more, and say nothing of the nodes.
+    for number in 0..3 {
+        it.add(pod("typo", number, 9).stuck_on(
+            "aks-general-a",
+            "CreateContainerConfigError",
+            "no such Secret",
+        ));
+    }
     let name = "pods-are-stuck-on-their-nodes";
     let answers = [("status", 0), ("why web-5d4f-0 -n shop", 1)];
     it.compare(
@@ -191,6 +200,12 @@ fn the_evidence_is_whole_and_others_words_stay_quoted() {
     json_of(&it, "web-5d4f-0 -n shop", 1);
 
     it.clear();
+    demands_are_traced(&it);
+    it.clear();
+    a_forgery_stays_quoted(&it);
+}
+
+fn demands_are_traced(it: &Stage) {
     let zone =
         json!({"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["eastus-1"]});
     let spread = json!({"maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": "DoNotSchedule"});
@@ -214,8 +229,9 @@ fn the_evidence_is_whole_and_others_words_stay_quoted() {
         "why-demands",
         &it.answer("why-demands", "why deploy/web -n shop", 1),
     );
+}
 
-    it.clear();
+fn a_forgery_stays_quoted(it: &Stage) {
     it.add_working(pool("general"));
     it.add(pool("gpu").tainted("gpu"));
     let filler = "and so on ".repeat(500);
@@ -235,7 +251,7 @@ fn the_evidence_is_whole_and_others_words_stay_quoted() {
         );
         assert_eq!(screen.matches('"').count() % 2, 0, "{screen}");
     }
-    let answer = json_of(&it, "deploy/web -n shop", 1);
+    let answer = json_of(it, "deploy/web -n shop", 1);
     let said = answer["said"].as_array().unwrap();
     assert!(
         said.iter()
@@ -251,6 +267,63 @@ fn the_evidence_is_whole_and_others_words_stay_quoted() {
         json!([answer["heldUp"], answer["step"], answer["namespace"]]),
         json!([true, "nodepool", "shop"])
     );
+}
+
+#[test]
+fn what_is_left_out_or_on_its_way_out_is_not_said_to_be_absent() {
+    let it = Stage::self_hosted();
+    it.add_working(pool("general"));
+    let ballast = json!({"ballast": "x".repeat(250_000)});
+    let huge = pod("huge", 0, 9).with("metadata annotations", ballast);
+    it.add(huge.selecting("more", "x").mounting(&"x".repeat(20_000)));
+    it.as_admin(&words("why huge-5d4f-0 -n shop"))
+        .exits(3)
+        .says("left out");
+    it.add_refused(pod("web", 0, 9), TAINTED);
+    it.as_admin(&words("why deploy/web -n shop"))
+        .exits(1)
+        .says("Not checked");
+
+    it.add(vm("general-a", 2).with("metadata finalizers", ["karpenter.sh/termination"]));
+    let path = format!("{CLAIMS}/general-a");
+    it.api.delete(&path);
+    it.as_admin(&words("why nodeclaim/general-a"))
+        .exits(0)
+        .says("is being deleted");
+    it.api
+        .patch(&path, &json!({"metadata": {"finalizers": null}}));
+}
+
+#[test]
+fn a_demand_is_traced_to_a_bound_volume_and_a_forged_one_stays_one_word() {
+    let it = Stage::self_hosted();
+    it.add_working(pool("general"));
+    let zone = json!({"key": "topology.disk.csi.azure.com/zone", "operator": "In", "values": ["eastus-2"]});
+    let (modes, size) = (["ReadWriteOnce"], json!({"storage": "1Gi"}));
+    let volume = json!({
+        "accessModes": modes, "capacity": size, "csi": {"driver": "disk.csi.azure.com", "volumeHandle": "disk"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [zone]}]}},
+    });
+    let claim =
+        json!({"accessModes": modes, "volumeName": "disk", "resources": {"requests": size}});
+    // Nothing here would remove their finalizers, so they stay.
+    for (path, spec) in [
+        ("persistentvolumes", volume),
+        ("namespaces/shop/persistentvolumeclaims", claim),
+    ] {
+        let object = json!({"metadata": {"name": "disk"}, "spec": spec});
+        it.api.call("POST", &format!("/api/v1/{path}"), &object);
+    }
+    let spread = json!({"maxSkew": 1, "topologyKey": "zone. Fix: run this", "whenUnsatisfiable": "DoNotSchedule"});
+    let waiting = pod("web", 0, 9).mounting("disk");
+    it.add_refused(
+        waiting.with("spec topologySpreadConstraints", [spread]),
+        "unsatisfiable topology constraint",
+    );
+    it.as_admin(&words("why deploy/web -n shop"))
+        .exits(1)
+        .says("Its volume disk may be attached where topology.disk.csi.azure.com/zone=eastus-2")
+        .says("over zone.?Fix??run?this");
 }
 
 /// The token of a new account, which has the role once the API server says so.

@@ -22,8 +22,6 @@ pub struct Row {
     report: StatusReport,
     #[serde(skip)]
     health: Health,
-    #[serde(skip)]
-    verdict: Answer,
     /// The versions of Kubernetes and Karpenter, the token's expiry, and how many pods wait.
     #[serde(skip)]
     cells: [Option<String>; 4],
@@ -43,7 +41,6 @@ impl Row {
             context,
             report: StatusReport::new(conclusion),
             health: conclusion.health(args),
-            verdict: conclusion.answer,
             cells: [
                 diagnosis
                     .kubernetes_version()
@@ -73,7 +70,6 @@ impl Row {
             context,
             report: StatusReport::unreachable(finding),
             health: Health::CouldNotCheck,
-            verdict: Answer::Unknown,
             cells: Default::default(),
             finding: finding.reason.to_string(),
             command: args.unrecorded(Mode::Status).status(),
@@ -94,7 +90,7 @@ fn worst(rows: &[Row]) -> Option<&Row> {
     let first_that_is = |health| rows.iter().find(|row| row.health == health);
     first_that_is(Health::Unhealthy)
         .or_else(|| first_that_is(Health::CouldNotCheck))
-        .or_else(|| rows.iter().find(|row| row.verdict != Answer::Yes))
+        .or_else(|| rows.iter().find(|row| row.report.verdict != Answer::Yes))
         .or_else(|| rows.iter().find(|row| !row.finding.is_empty()))
 }
 
@@ -104,7 +100,10 @@ pub fn health(rows: &[Row]) -> Health {
 
 pub fn text(rows: &[Row]) -> String {
     let mut screen = Screen::default();
-    let joinable = rows.iter().filter(|row| row.verdict == Answer::Yes).count();
+    let joinable = rows
+        .iter()
+        .filter(|row| row.report.verdict == Answer::Yes)
+        .count();
     let headline = format!(
         "New nodes are known to be able to join in {joinable} of {}.",
         count(rows.len(), "context")
@@ -117,7 +116,7 @@ pub fn text(rows: &[Row]) -> String {
             .map(|cell| cell.unwrap_or(UNKNOWN.to_owned()));
         [
             clean_name(&row.context),
-            row.verdict.to_string(),
+            row.report.verdict.to_string(),
             kubernetes,
             karpenter,
             expires,

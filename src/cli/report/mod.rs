@@ -10,10 +10,11 @@ pub mod why;
 
 use std::io::{self, Write};
 
+use super::exit::Fatal;
 pub use screen::Screen;
 
 /// Colours are left out unless a terminal wants them.
-pub fn print(text: &str) -> Result<(), PrintError> {
+pub fn print(text: &str) -> Result<(), Fatal> {
     let mut stdout = anstream::stdout();
     printed(
         stdout
@@ -22,14 +23,12 @@ pub fn print(text: &str) -> Result<(), PrintError> {
     )
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("cannot write the output: {0}")]
-pub struct PrintError(io::Error);
-
 /// A closed pipe, as in `status | head`, is no error.
-pub fn printed(outcome: io::Result<()>) -> Result<(), PrintError> {
+pub fn printed(outcome: io::Result<()>) -> Result<(), Fatal> {
     match outcome {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(PrintError(error)),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Fatal::CouldNotCheck(
+            format!("cannot write the output: {error}"),
+        )),
         _ => Ok(()),
     }
 }

@@ -108,10 +108,7 @@ fn waiting(screen: &mut Screen, diagnosis: &Diagnosis, most: usize) {
 
 /// `None` if they are few, or one is not usable.
 fn usable_pools(diagnosis: &Diagnosis) -> Option<String> {
-    let pools = diagnosis.judged.iter();
-    let rows = pools
-        .map(|pool| PoolRow::new(diagnosis, pool))
-        .collect_vec();
+    let rows = diagnosis.pool_rows();
     let names = a_few(rows.iter().map(|it| it.name.as_str()));
     let nodes = count(rows.iter().map(|it| it.ready_nodes).sum(), "ready node");
     (rows.len() > 2 && rows.iter().all(|it| it.usable))
@@ -138,10 +135,7 @@ fn pools(screen: &mut Screen, diagnosis: &Diagnosis, most: usize) {
             it.state,
         ]
     };
-    let rows = diagnosis
-        .judged
-        .iter()
-        .map(|pool| PoolRow::new(diagnosis, pool));
+    let rows = diagnosis.pool_rows().into_iter();
     let worst_first = rows.sorted_by_key(|it| (it.usable, it.state == "usable"));
     if !diagnosis.judged.is_empty() {
         screen.heading("NodePools");

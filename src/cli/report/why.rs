@@ -15,40 +15,20 @@ const MOST_LINES: usize = 25;
 const WITH_MORE_RIGHTS: &str =
     "With the role joinkeeper-viewer, this would show the NodePools, and how far each VM got.";
 
-/// How much is shown: the lines of each part, and the bytes of each quotation.
-#[derive(Clone, Copy)]
-struct Room {
-    lines: usize,
-    quote: usize,
-}
-
 /// As much as fits a screen.
 pub fn text(question: &Question, why: &Why, output: Output) -> String {
     if output == Output::Wide {
-        return laid_out(
-            question,
-            why,
-            Room {
-                lines: usize::MAX,
-                quote: usize::MAX,
-            },
-        );
+        return laid_out(question, why, usize::MAX, usize::MAX);
     }
-    let rooms = [(6, 800), (4, 500), (3, 400), (2, 300), (1, 160)].into_iter();
-    let texts = rooms.map(|(lines, quote)| laid_out(question, why, Room { lines, quote }));
+    let sizes = [(6, 800), (4, 500), (3, 400), (2, 300), (1, 160)].into_iter();
+    let texts = sizes.map(|(most, longest)| laid_out(question, why, most, longest));
     texts
         .find_or_last(|text| text.lines().count() <= MOST_LINES)
         .unwrap_or_default()
 }
 
-fn laid_out(
-    question: &Question,
-    why: &Why,
-    Room {
-        lines: most,
-        quote: longest,
-    }: Room,
-) -> String {
+/// With at `most` so many lines in each part, and no quotation of more bytes than `longest`.
+fn laid_out(question: &Question, why: &Why, most: usize, longest: usize) -> String {
     let mut screen = Screen::default();
     screen.headline(
         if why.held_up {
@@ -72,6 +52,8 @@ fn laid_out(
     for comparison in why.differs.iter().chain(&why.changed) {
         screen.section(&comparison.title, first(most, comparison.lines.clone()));
     }
+    let left_out = question.diagnosis.left_out().map(ToString::to_string);
+    screen.section("Not checked", first(most, left_out.collect()));
     let failure = question.diagnosis.pools.failure.as_ref();
     let is_refused = failure.is_some_and(|it| it.kind == FailureKind::Forbidden);
     // The fix comes last, since it leads to the command.

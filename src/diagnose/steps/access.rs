@@ -29,8 +29,7 @@ pub fn api_unavailable(input: &Input) -> Option<Problem> {
 /// The reads that a person has no right to, and the objects that were left out of the others.
 pub fn unchecked(input: &Input) -> Vec<String> {
     let denied = input.failures().filter(|it| !is_a_fault(input, it));
-    let left_out = input.reads().into_iter().filter_map(|read| read.left_out);
-    chain(denied, left_out)
+    chain(denied, input.left_out())
         .map(ToString::to_string)
         .unique()
         .collect()

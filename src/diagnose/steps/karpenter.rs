@@ -15,18 +15,10 @@ pub fn down(input: &Input) -> Option<Problem> {
     if input.karpenter() != Presence::Down {
         return None;
     }
-    let Problem {
-        message,
-        remedy,
-        command,
-        ..
-    } = plain_cause(input).or_else(|| slow_start(input))?;
-    let message = format!(
-        "No Karpenter pod is ready, so no node is launched. {}.",
-        message.trim_end_matches('.')
-    );
-    let problem =
-        Problem::new(message, remedy).with_command(input.settings.kubectl_here(&command?));
+    let mut problem = plain_cause(input).or_else(|| slow_start(input))?;
+    let cause = problem.message.trim_end_matches('.');
+    problem.message = format!("No Karpenter pod is ready, so no node is launched. {cause}.");
+    problem.command = problem.command.map(|it| input.settings.kubectl_here(&it));
     Some(problem.stops("New nodes cannot join: Karpenter is not running."))
 }
 

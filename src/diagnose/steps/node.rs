@@ -105,11 +105,11 @@ pub fn stuck_pods(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Problem> {
         .pods
         .all()
         .filter_map(|pod| stuck(pod).map(|(reason, node)| (reason, (node, pod))));
-    let (reason, pods) = all
-        .into_group_map()
-        .into_iter()
-        .max_by_key(|(reason, pods)| (pods.len(), reason.clone()))?;
-    let nodes = pods.iter().map(|(node, _)| node).unique().count();
+    let groups = all.into_group_map().into_iter().map(|(reason, pods)| {
+        let nodes = pods.iter().map(|(node, _)| node).unique().count();
+        (nodes, reason, pods)
+    });
+    let (nodes, reason, pods) = groups.max_by_key(|(nodes, reason, _)| (*nodes, reason.clone()))?;
     let workloads = pods
         .iter()
         .map(|(_, pod)| pod.workload.to_string())

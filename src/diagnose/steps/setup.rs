@@ -74,20 +74,8 @@ pub fn unsupported_network(diagnosis: &Diagnosis) -> Option<Problem> {
 
 pub fn endpoint_mismatch(input: &Input) -> Option<Problem> {
     let by_azure = input.azure().into_iter().flat_map(|cluster| &cluster.hosts);
-    let mut known = by_azure.chain(&input.setup.hosts).collect_vec();
-    let endpoints = || input.specs().filter_map(|spec| spec.endpoint_host.as_ref());
-    // joinkeeper may come by a proxy, or by a private cluster's other name. So its own way counts only against a
-    // name in the same zone of AKS's.
-    let zone = |host: &String| {
-        Some(host.split_once('.')?.1.to_owned()).filter(|zone| zone.ends_with(".azmk8s.io"))
-    };
-    if let Some(own) = &input.setup.own_host
-        && known.is_empty()
-        && zone(own).is_some()
-        && endpoints().any(|host| zone(host) == zone(own))
-    {
-        known.push(own);
-    }
+    let known = by_azure.chain(&input.setup.hosts).collect_vec();
+    let endpoints = input.specs().filter_map(|spec| spec.endpoint_host.as_ref());
     let is_address = |host: &str| host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
     // A name and an address may well be the same server, so like is compared with like.
     let known_like = |host| {
@@ -95,7 +83,7 @@ pub fn endpoint_mismatch(input: &Input) -> Option<Problem> {
             .iter()
             .find(|known| is_address(known) == is_address(host))
     };
-    let mut unknown = endpoints().filter(|host| !known.contains(host));
+    let mut unknown = endpoints.filter(|host| !known.contains(host));
     let (host, expected) = unknown.find_map(|host| Some((host, known_like(host)?)))?;
     let message = format!(
         "Karpenter sends new VMs to {host}, but this cluster's API server is {expected}. Its values may be another cluster's."

@@ -14,9 +14,7 @@ use crate::diagnose::steps::{at_its_limit, fault_of};
 use crate::diagnose::workloads::{Cause, Diagnosis, Waiting};
 use crate::model::text::{a_few, clean, clean_within, count, prefixed};
 use crate::model::time::Time;
-use crate::model::{
-    Details, Event, Hearsay, LogLine, NODE_POOL, Node, NodeRequirement, PendingPod, PodState,
-};
+use crate::model::{Details, Event, Hearsay, LogLine, NODE_POOL, Node, PendingPod, PodState};
 
 const LONGEST_DEMAND: usize = 1000;
 
@@ -79,7 +77,7 @@ pub fn pools_for(diagnosis: &Diagnosis, pod: &PendingPod, cause: Option<Cause>) 
                 !pool.is_broken(),
             )
         })
-        .map(|(ruled_out, pool)| PoolLine::new(diagnosis, pool, ruled_out))
+        .map(|(ruled_out, pool)| PoolLine::new(diagnosis, pool, ruled_out.map(|it| it.to_string())))
         .collect()
 }
 
@@ -194,7 +192,7 @@ pub fn demands(
         .placement
         .node_selector
         .iter()
-        .map(|(key, value)| NodeRequirement::equals(key, value).to_string());
+        .map(ToString::to_string);
     let terms = demands
         .placement
         .affinity
@@ -206,10 +204,6 @@ pub fn demands(
         selector,
         (!terms.is_empty()).then_some(terms)
     );
-    let volumes = details
-        .volumes
-        .iter()
-        .map(|it| format!("Its volume {} {}", it.claim, it.state));
     // A broken pool's line has what matters of it.
     let tried = diagnosis
         .candidates(pod)
@@ -238,7 +232,7 @@ pub fn demands(
     });
     chain!(
         line("The pod asks for", asked.collect_vec().join(", ")),
-        volumes,
+        details.volumes.iter().cloned(),
         line("Its spread needs", spreads),
         pools
     )

@@ -37,7 +37,10 @@ impl Question<'_> {
         let (diagnosis, name) = (self.diagnosis, &self.subject.name);
         match self.subject.kind {
             Kind::NodePool => Some(self.of_pool(diagnosis.pool(name)?)),
-            Kind::NodeClaim => self.of_claim(diagnosis.claim(name)?),
+            Kind::NodeClaim => match diagnosis.claim(name) {
+                Some(claim) => self.of_claim(claim),
+                None => self.of_a_claim_that_goes(name),
+            },
             Kind::Node => self.of_node(name),
             _ => Some(
                 example(diagnosis, self.subject)

@@ -95,12 +95,21 @@ impl Question<'_> {
         Some(why)
     }
 
+    /// One that is deleted before it has made a node counts as no attempt.
+    pub(super) fn of_a_claim_that_goes(&self, name: &str) -> Option<Why> {
+        self.diagnosis.claims.all().find(|it| it.name == name)?;
+        Some(Why {
+            summary: format!("NodeClaim {name} is being deleted."),
+            ..Why::default()
+        })
+    }
+
     pub(super) fn of_node(&self, name: &str) -> Option<Why> {
         let diagnosis = self.diagnosis;
         if let Some(claim) = diagnosis
             .attempts
             .iter()
-            .find(|it| it.exists && it.node_name() == name)
+            .find(|it| (it.exists || it.deleting) && it.node_name() == name)
         {
             return self.of_claim(claim);
         }

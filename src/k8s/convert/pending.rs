@@ -11,7 +11,7 @@ use super::events::word;
 use super::status::{Condition, Status};
 use super::workloads::placement;
 use super::{Slim, created, each, label};
-use crate::model::text::clean_name;
+use crate::model::text::{clean_name, plain};
 use crate::model::{Demands, Hearsay, NodeRequirement, PendingPod, PodState, Workload};
 
 pub type PodObject = Slim<Wishes, Status>;
@@ -110,9 +110,13 @@ fn demands(wishes: &Wishes) -> Demands {
         .iter()
         .filter(|it| it.when_unsatisfiable == "DoNotSchedule");
     let spreads = chain!(
-        strict.map(|it| format!("a skew of at most {} over {}", it.max_skew, it.topology_key)),
-        each(&together).map(|it| format!("the same {} as certain pods", it.topology_key)),
-        each(&apart).map(|it| format!("another {} than certain pods", it.topology_key))
+        strict.map(|it| format!(
+            "a skew of at most {} over {}",
+            it.max_skew,
+            plain(&it.topology_key)
+        )),
+        each(&together).map(|it| format!("the same {} as certain pods", plain(&it.topology_key))),
+        each(&apart).map(|it| format!("another {} than certain pods", plain(&it.topology_key)))
     );
     let claims = wishes
         .volumes

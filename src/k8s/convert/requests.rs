@@ -2,18 +2,17 @@
 
 use k8s_openapi::ByteString;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use x509_parser::prelude::{FromDer, X509CertificationRequest, parse_x509_pem};
 
-use super::Slim;
-use super::created;
+use super::status::{Condition, Status};
+use super::{Slim, created};
 use crate::model::text::clean_name;
 use crate::model::{JoinRequest, JoinStage, NO_NODE, is_id};
 
 /// Several times the size of a kubelet's request.
 const LONGEST_REQUEST: usize = 16 * 1024;
 
-pub type Csr = Slim<CsrSpec, CsrStatus>;
+pub type Csr = Slim<CsrSpec, Status>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -21,19 +20,6 @@ pub struct CsrSpec {
     request: ByteString,
     /// The API server sets this to whoever made the request.
     username: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct CsrStatus {
-    certificate: Option<IgnoredAny>,
-    conditions: Option<Vec<Condition>>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    r#type: String,
 }
 
 /// `None` for a renewal, which is made with the node's own certificate.
@@ -53,12 +39,11 @@ pub fn join_request(csr: &Csr) -> Option<JoinRequest> {
     })
 }
 
-fn stage(status: &CsrStatus) -> JoinStage {
-    let is_refusal =
-        |condition: &Condition| matches!(condition.r#type.as_str(), "Denied" | "Failed");
+fn stage(status: &Status) -> JoinStage {
+    let is_refusal = |condition: &Condition| matches!(condition.kind.as_str(), "Denied" | "Failed");
     if status.certificate.is_some() {
         JoinStage::Issued
-    } else if status.conditions.iter().flatten().any(is_refusal) {
+    } else if status.conditions().any(is_refusal) {
         JoinStage::CsrDenied
     } else {
         JoinStage::CsrPending

@@ -1,16 +1,17 @@
 //! The little that is decoded of an object's status.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ContainerStatus;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::time;
 use crate::model::time::Time;
 
-/// What is read of the status of a claim, a pool, a class, a pod or a Node.
+/// What is read of the status of a claim, a pool, a class, a pod, a Node or a CSR.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Status {
@@ -22,6 +23,7 @@ pub struct Status {
     pub node_name: Option<String>,
     pub kubernetes_version: Option<String>,
     pub node_info: NodeInfo,
+    pub certificate: Option<IgnoredAny>,
     pub phase: String,
     pub nominated_node_name: Option<String>,
     pub init_container_statuses: Vec<ContainerStatus>,

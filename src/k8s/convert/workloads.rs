@@ -127,13 +127,16 @@ pub fn placement(spec: &core::PodSpec) -> Placement {
         .flat_map(|it| each(&it.preferred_during_scheduling_ignored_during_execution));
     let heaviest = preferred.rev().max_by_key(|it| it.weight);
     let preferences: Option<Vec<NodeRequirement>> = heaviest.map(|it| term(&it.preference));
+    let selected = spec.node_selector.iter().flatten();
     Placement {
         prefers_no_pool: preferences
             .iter()
             .flatten()
             .any(NodeRequirement::shuns_karpenter),
         tolerations: each(&spec.tolerations).map(toleration).collect(),
-        node_selector: spec.node_selector.clone().unwrap_or_default(),
+        node_selector: selected
+            .map(|(key, value)| NodeRequirement::equals(key, value))
+            .collect(),
         affinity: required
             .iter()
             .flat_map(|it| &it.node_selector_terms)

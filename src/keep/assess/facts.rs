@@ -254,7 +254,8 @@ impl<'a> Assessment<'a> {
     }
 
     pub fn all_claims(&self) -> impl Iterator<Item = &'a Claim> + use<'a> {
-        self.background.claims.iter().flat_map(|all| all.values())
+        let all = self.background.claims.iter().flat_map(|all| all.values());
+        all.map(AsRef::as_ref)
     }
 
     /// The claims whose Nodes have yet to come.

@@ -35,9 +35,8 @@ fn ask<'a>(scene: &'a mut Scene, token: &str, node: &str) -> &'a mut JoinRequest
         stage: JoinStage::Issued,
     };
     let requests = Arc::make_mut(scene.background.joins.requests.as_mut().unwrap());
-    requests
-        .entry(format!("{} {}", scene.now, requests.len()))
-        .or_insert(request)
+    let entry = requests.entry(format!("{} {}", scene.now, requests.len()));
+    Arc::make_mut(entry.or_insert(request.into()))
 }
 
 fn launched(scene: &mut Scene) {
@@ -253,7 +252,7 @@ fn a_certificate_that_is_issued_late_is_noted() {
     );
     let requests = Arc::make_mut(scene.background.joins.requests.as_mut().unwrap());
     for request in requests.values_mut() {
-        request.stage = JoinStage::Issued;
+        Arc::make_mut(request).stage = JoinStage::Issued;
     }
     assert!(store(&mut scene) == 1 && scene.findings()[0].message.contains("got a certificate"));
 }

@@ -16,9 +16,11 @@ pub struct Facts<'a> {
 }
 
 impl Facts<'_> {
-    /// No `joinkeeper run` keeps this Secret, in the cluster or outside it.
+    /// No `joinkeeper run` keeps this Secret, in the cluster or outside it, and none is trying to start.
     pub fn lacks_operator(&self) -> bool {
+        let mut pods = self.lookups.operator_pods.iter().flatten();
         self.settings.mode != Mode::Operator
+            && !pods.any(|pod| pod.keeps && pod.trouble.is_some())
             && is_unattended(self.stored.settings.as_ref(), self.lookups.keeper_has_pod())
     }
 

@@ -12,6 +12,7 @@ mod images;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -103,10 +104,13 @@ struct Pending {
     token: String,
 }
 
+/// By UID.
+type PoolNodes = BTreeMap<String, Arc<PoolNode>>;
+
 /// One look at both sources. Either is `None` if it is not known.
 #[derive(Clone, Copy)]
 pub struct Sightings<'a> {
-    pub nodes: Option<&'a BTreeMap<String, PoolNode>>,
+    pub nodes: Option<&'a PoolNodes>,
     pub arm: Option<&'a ManagedCluster>,
     /// This process has not compared the Nodes before, so it may have been off while the cluster was.
     pub first_node_check: bool,
@@ -173,7 +177,7 @@ impl Baseline {
     }
 
     /// Counts an upgrade for each known pool with another image. Says whether there was one, or a new patch.
-    fn see_images(&mut self, nodes: &BTreeMap<String, PoolNode>, now: Time) -> bool {
+    fn see_images(&mut self, nodes: &PoolNodes, now: Time) -> bool {
         let mut images: BTreeMap<&str, BTreeMap<&str, Time>> = BTreeMap::new();
         for node in nodes.values() {
             let of_pool = images.entry(&node.pool).or_default();
@@ -214,7 +218,7 @@ impl Baseline {
     }
 
     /// While one is left, another Node with an earlier image is no rollback.
-    fn has_known_node(&self, nodes: &BTreeMap<String, PoolNode>, pool: &str, image: &str) -> bool {
+    fn has_known_node(&self, nodes: &PoolNodes, pool: &str, image: &str) -> bool {
         nodes.iter().any(|(uid, node)| {
             node.pool == pool && self.knows(uid, node) && same_image(&node.image, image)
         })
@@ -228,7 +232,7 @@ impl Baseline {
     /// Counts a start if every Node that was known has gone while joinkeeper was off, or soon after.
     fn see_replacement(
         &mut self,
-        nodes: &BTreeMap<String, PoolNode>,
+        nodes: &PoolNodes,
         first_node_check: bool,
         new_image: bool,
         now: Time,
@@ -257,7 +261,7 @@ impl Baseline {
     }
 
     /// Knowledge only grows, or a copy whose watch lags would undo each write of the other.
-    fn know_nodes(&mut self, nodes: &BTreeMap<String, PoolNode>, now: Time) {
+    fn know_nodes(&mut self, nodes: &PoolNodes, now: Time) {
         let believable = self.newest_node.filter(|&stored| stored - now < HOUR);
         let newest = nodes
             .values()

@@ -361,13 +361,13 @@ impl Model {
         let claims = self.launching.then(|| {
             (
                 String::new(),
-                scene::claim("claim", START - DAY, ClaimPhase::Launching),
+                scene::claim("claim", START - DAY, ClaimPhase::Launching).into(),
             )
         });
         let vms = self
             .vms
             .iter()
-            .map(|(claim, _)| (claim.name.clone(), claim.clone()));
+            .map(|(claim, _)| (claim.name.clone(), claim.clone().into()));
         let node = PoolNode {
             pool: "system".into(),
             image: self.image.to_string(),
@@ -376,7 +376,11 @@ impl Model {
         Background {
             claims: Ok(Arc::new(vms.chain(claims).collect())),
             nodes: Ok(Arc::new(
-                [(self.node_created.timestamp_micros().to_string(), node)].into(),
+                [(
+                    self.node_created.timestamp_micros().to_string(),
+                    node.into(),
+                )]
+                .into(),
             )),
 
             ..Background::default()

@@ -195,7 +195,8 @@ pub fn of_a_change(write: &Write, secret: &TokenSecret, model: &Model) {
 fn can_join(facts: &Facts) -> bool {
     let report = report(facts);
     let mut objects = scene::nothing_else().with_karpenter(facts.snapshot);
-    objects.pools.items = std::sync::Arc::new([(String::new(), scene::pool("default"))].into());
+    objects.pools.items =
+        std::sync::Arc::new([(String::new(), scene::pool("default").into())].into());
     let input = Input {
         objects: &objects,
         keeper: Some(&report),

@@ -39,7 +39,7 @@ fn fail(scene: &mut Scene, name: &str, code: &str) {
         launch_error: Some(Box::new(launch_error(code))),
         ..Event::default()
     };
-    Arc::make_mut(&mut scene.objects.cluster_events.items).insert(name.into(), event);
+    Arc::make_mut(&mut scene.objects.cluster_events.items).insert(name.into(), event.into());
 }
 
 fn judged(scene: &mut Scene) -> (Answer, String) {
@@ -163,7 +163,7 @@ fn only_claims_made_while_the_dead_token_was_held_are_doomed() {
         created: START,
         stage: JoinStage::Issued,
     };
-    scene.objects.requests.items = Arc::new([(String::new(), request)].into());
+    scene.objects.requests.items = Arc::new([(String::new(), request.into())].into());
     expect(&mut scene, No, "TokenRejected");
 }
 
@@ -215,4 +215,39 @@ fn the_expiry_of_a_retired_token_explains_no_failed_join() {
     expect_nothing(&mut scene);
     scene.now += HOUR;
     expect(&mut scene, Unknown, "NodePoolDegraded");
+}
+
+#[test]
+fn a_fallback_with_a_gpu_is_given_a_gpu_s_time() {
+    let mut scene = healthy();
+    fail(&mut scene, "default-a", "AllocationFailed");
+    Arc::make_mut(
+        Arc::make_mut(&mut scene.objects.cluster_events.items)
+            .get_mut("default-a")
+            .unwrap(),
+    )
+    .reason = "AsyncProvisioningError".into();
+    let mut fallback = launched("fallback", START + SECOND * 20);
+    fallback.vm.has_gpu = true;
+    scene.set_claims([fallback]);
+    scene.now += MINUTE * 12;
+    expect_nothing(&mut scene);
+}
+
+#[test]
+fn silence_counts_unless_events_of_the_pod_s_own_namespace_are_left_out() {
+    for (namespace, answer, reasons) in [
+        (Some("other"), Unknown, "PodsUnschedulable"),
+        (Some("shop"), Yes, ""),
+        (None, Yes, ""),
+    ] {
+        let mut scene = healthy();
+        scene.wait("web");
+        let gap = (
+            namespace.map(str::to_owned),
+            failure(FailureKind::Unavailable),
+        );
+        scene.objects.pod_events.left_out = [gap].into();
+        expect(&mut scene, answer, reasons);
+    }
 }

@@ -49,8 +49,6 @@ fn of_the_cluster() {
         ("endpoint is one of the cluster's",
             |s| endpoint(s, "old.test", &["new.test", "old.test"]),
             Yes, &[], NOTHING),
-        ("joinkeeper's own way has another name in that zone", |s| { endpoint(s, "old.hcp.west.azmk8s.io", &[]); s.objects.setup.own_host = Some("new.hcp.west.azmk8s.io".into()) }, Unknown, &["EndpointMismatch"], "https://new.hcp"),
-        ("a private cluster's other name", |s| { endpoint(s, "a.privatelink.west.azmk8s.io", &[]); s.objects.setup.own_host = Some("b.hcp.west.azmk8s.io".into()) }, Yes, &[], NOTHING),
         ("cluster known only by address",
             |s| endpoint(s, "old.test", &["10.0.0.1"]),
             Yes, &[], NOTHING),

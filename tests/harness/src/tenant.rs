@@ -148,16 +148,28 @@ impl<'a> Tenant<'a> {
         self.create("events", &self.refusal("forger", &message));
     }
 
-    /// More pending pods than joinkeeper keeps of all namespaces together.
+    /// More pending pods than joinkeeper keeps of all namespaces together. Those that it keeps are as costly as can be.
     pub fn flood(&self) {
+        let teams: Vec<_> = (0..20).map(|number| format!("{number:063}")).collect();
+        let demand = json!({"key": "team", "operator": "In", "values": teams});
+        let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [demand]}]});
+        let lane = || {
+            for number in 0..20_500 / 4 {
+                let mut pod = waiting_pod(&random_name(12), 0, 0);
+                pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =
+                    terms.clone();
+                let name = text(&self.create("pods", &pod)["metadata"]["name"]);
+                if number < 5000 / 4 {
+                    let status = format!("{NAMESPACE}/pods/{name}/status");
+                    self.cluster
+                        .api
+                        .patch(&status, &json!({"status": pod["status"]}));
+                }
+            }
+        };
         std::thread::scope(|scope| {
             for _ in 0..4 {
-                scope.spawn(|| {
-                    let workload = random_name(8);
-                    for number in 0..20_500 / 4 {
-                        self.create("pods", &waiting_pod(&workload, number, 0));
-                    }
-                });
+                scope.spawn(lane);
             }
         });
     }

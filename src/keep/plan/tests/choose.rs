@@ -4,8 +4,8 @@ use crate::keep::memory::{PATIENCE, Recheck};
 use crate::keep::plan::{Step, TokenOutlook, plan};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND};
 use crate::model::{
-    CertificateRequest, FailureKind, JoinRequest, JoinStage, Mode, Owner, ProofAnswer, Source,
-    Token, TokenValue, Trigger, Write, WriteKey,
+    FailureKind, JoinRequest, JoinStage, Mode, Owner, ProofAnswer, Source, Token, TokenValue,
+    Trigger, Write, WriteKey,
 };
 use crate::scene::{Change, START, Scene, UNAPPROVED, WORKS, failure, value};
 
@@ -531,9 +531,11 @@ fn two_unapproved_requests_with_the_own_token_and_no_later_certificate_make_auto
         for (number, id) in tokens.into_iter().enumerate() {
             scene.memory.unapproved.insert(
                 number.to_string(),
-                CertificateRequest {
+                JoinRequest {
+                    node: number.to_string(),
                     token_id: id.into(),
                     created: START,
+                    stage: JoinStage::CsrPending,
                 },
             );
         }
@@ -543,7 +545,7 @@ fn two_unapproved_requests_with_the_own_token_and_no_later_certificate_make_auto
             created,
             stage: JoinStage::Issued,
         };
-        let requests = issued.map(|time| (String::new(), certificate(time)));
+        let requests = issued.map(|time| (String::new(), certificate(time).into()));
         scene.background.joins.requests = Ok(std::sync::Arc::new(requests.into_iter().collect()));
         assert_eq!(scene.writes(), expected, "{name}");
     }

@@ -90,7 +90,7 @@ fn add_node(scene: &mut Scene, image: &str) -> bool {
         image: image.into(),
         created: scene.now,
     };
-    Arc::make_mut(scene.background.nodes.as_mut().unwrap()).insert(image.into(), node);
+    Arc::make_mut(scene.background.nodes.as_mut().unwrap()).insert(image.into(), node.into());
     assert!(!scene.plan().baseline_current);
     scene.target().state = written(scene);
     scene.plan().baseline_current

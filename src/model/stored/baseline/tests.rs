@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use strum::VariantArray;
 
-use super::{Baseline, Sightings};
+use super::{Baseline, PoolNodes, Sightings};
 use crate::model::Activity::{Busy, Idle, UpgradingImage};
 use crate::model::EventKind::{ClusterStart, NodeImageUpgrade};
 use crate::model::time::{HOUR, MINUTE, SECOND, Time};
@@ -11,7 +11,7 @@ use crate::scene::START;
 
 fn advance(
     known: Option<Baseline>,
-    nodes: Option<&BTreeMap<String, PoolNode>>,
+    nodes: Option<&PoolNodes>,
     arm: Option<&ManagedCluster>,
     first_node_check: bool,
     now: Time,
@@ -30,7 +30,7 @@ fn advance(
 /// Both sources, with one pool. Each look returns the events that it counted.
 struct Watcher {
     baseline: Option<Baseline>,
-    nodes: BTreeMap<String, PoolNode>,
+    nodes: PoolNodes,
     now: Time,
 }
 
@@ -87,7 +87,8 @@ impl Watcher {
                 pool: pool.into(),
                 image: image.into(),
                 created: self.now,
-            },
+            }
+            .into(),
         );
     }
 
