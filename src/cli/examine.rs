@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::OptionFuture;
 use itertools::{Itertools, chain};
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use super::exit::Fatal;
 use super::{Args, setup};
 use crate::azure::Azure;
 use crate::diagnose::attempts::attempts;
+use crate::diagnose::pools::JudgedPool;
 use crate::diagnose::steps::{findings, unchecked};
 use crate::diagnose::{Attempt, Diagnosis, Input};
 use crate::k8s::Client;
@@ -19,7 +20,7 @@ use crate::keep::memory::Recheck;
 use crate::keep::report::report;
 use crate::model::{
     ApiResult, Background, Finding, Location, LogLine, Mode, Objects, Part, Problem, Reason,
-    Report, in_order,
+    Report, Settings, in_order,
 };
 use crate::operator::{Live, Outcome, Reconciler};
 
@@ -115,30 +116,41 @@ struct Assessed {
     outcome: Outcome,
     /// The operator's report, if it takes that to know of the token.
     stored: Option<ApiResult<Report>>,
-    log: Vec<LogLine>,
+    /// Karpenter's log comes by way of a kubelet, which may not answer. So it is awaited only if it is needed.
+    log: JoinHandle<Vec<LogLine>>,
 }
 
+/// Only the pass finds the operator's recorded settings. It is repeated if they name other objects.
 async fn assess(args: &Args, client: &Client) -> Result<Assessed, Fatal> {
-    let unrecorded = args.unrecorded(Mode::Status);
-    let (recorded, may_read_secrets) = match client.target(&unrecorded).await {
-        Ok(target) => (target.and_then(|it| it.state.settings), true),
-        Err(failure) if failure.is_denial() => (None, false),
+    let mut first = assess_with(args.unrecorded(Mode::Status), client).await?;
+    let target = first.outcome.look.snapshot.target();
+    let recorded = target.and_then(|it| it.state.settings.clone());
+    let settings = setup::settings(args, Mode::Status, recorded)?;
+    let guessed = &first.reconciler.settings;
+    if settings.selector != guessed.selector || settings.secret_key != guessed.secret_key {
+        return assess_with(settings, client).await;
+    }
+    first.reconciler.settings = settings;
+    Ok(first)
+}
+
+async fn assess_with(settings: Settings, client: &Client) -> Result<Assessed, Fatal> {
+    let cluster = Live::new(client.clone(), Background::default);
+    let mut reconciler = Reconciler::new(cluster, settings.clone());
+    let log = tokio::spawn(client.clone().karpenter_errors(settings.clone()));
+    let (outcome, operator_pods) = futures::join!(
+        patient_pass(&mut reconciler),
+        client.operator_pods(&settings)
+    );
+    Arc::make_mut(&mut reconciler.lookups).operator_pods = operator_pods;
+    let stored = match &outcome.look.snapshot.target {
+        Ok(_) => None,
+        Err(failure) if failure.is_denial() => Some(client.report(&settings, Part::Keeper).await),
         Err(failure) => {
-            let problem = Problem::of_failed_request(&[&failure], &unrecorded);
+            let problem = Problem::of_failed_request(&[failure], &settings);
             return Err(Fatal::Unreachable(Box::new(problem.unwrap_or_default())));
         }
     };
-    let settings = setup::settings(args, Mode::Status, recorded)?;
-    let cluster = Live::new(client.clone(), Background::default);
-    let mut reconciler = Reconciler::new(cluster, settings.clone());
-    let stored = (!may_read_secrets).then(|| client.report(&settings, Part::Keeper));
-    let (outcome, operator_pods, stored, log) = futures::join!(
-        patient_pass(&mut reconciler),
-        client.operator_pods(&settings),
-        OptionFuture::from(stored),
-        client.karpenter_errors(&settings)
-    );
-    Arc::make_mut(&mut reconciler.lookups).operator_pods = operator_pods;
     Ok(Assessed {
         reconciler,
         outcome,
@@ -180,10 +192,7 @@ async fn conclude(assessed: Assessed, objects: Objects, background: Background) 
         }
         None => own,
     };
-    let objects = Objects {
-        log,
-        ..objects.with_karpenter(&outcome.look.snapshot)
-    };
+    let objects = objects.with_karpenter(&outcome.look.snapshot);
     let mut examined = Examined {
         reconciler,
         outcome,
@@ -193,5 +202,10 @@ async fn conclude(assessed: Assessed, objects: Objects, background: Background) 
         attempts: Vec::new(),
     };
     examined.attempts = attempts(&examined.input(), &[]);
+    let diagnosis = examined.diagnosis();
+    let has_fault = |pool: &JudgedPool| pool.is_broken() || !pool.failures.is_empty();
+    if !diagnosis.waiting.is_empty() || diagnosis.judged.iter().any(has_fault) {
+        examined.objects.log = log.await.unwrap_or_default();
+    }
     examined
 }

@@ -18,7 +18,7 @@ use crate::keep::progress::{SyncOutcome, SyncProgress};
 use crate::keep::revoked::certificates;
 use crate::model::{
     Finding, Health, Location, Lookups, Mode, Objects, Part, Reason, Settings, SharedSettings,
-    Snapshot, Source, USUAL_NAMESPACE, in_order, is_unattended,
+    Snapshot, Source, USUAL_NAMESPACE, in_order,
 };
 use crate::operator::{Keeper, forecast, supervised};
 use crate::telemetry::{Metrics, Reporter};
@@ -52,7 +52,7 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
         operator_pods,
         ..Lookups::default()
     };
-    settings.unattended = is_unattended(recorded(&first), lookups.keeper_has_pod());
+    settings.unattended = lookups.is_unattended(recorded(&first));
     let (mut tasks, polls_azure) = (JoinSet::new(), azure.is_some());
     let reporter = Reporter::new(
         Part::Keeper,

@@ -134,11 +134,11 @@ impl<'a> JudgedPool<'a> {
         self.live.iter().filter(|it| it.has_succeeded()).count()
     }
 
-    /// It, or its class.
-    pub fn was_edited_after(&self, input: &Input, time: Time) -> bool {
+    /// Of it, or of its class.
+    pub fn last_edit(&self, input: &Input) -> Option<Time> {
         let class = self.pool.and_then(|it| input.class(&it.class));
         let specs = chain(self.pool.map(|it| &it.spec), class.map(|it| &it.spec));
-        specs.flat_map(|it| &it.edits).any(|edit| edit.at > time)
+        specs.flat_map(|it| &it.edits).map(|edit| edit.at).max()
     }
 
     fn judge(&self, input: &Input<'a>) -> State<'a> {
@@ -198,8 +198,11 @@ impl<'a> JudgedPool<'a> {
             .all()
             .filter(|it| it.about == pool.name && it.launch_error.is_none());
         let event = events.max_by_key(|it| it.last)?;
-        let is_outdated = self.was_edited_after(input, event.last)
-            || self.attempts.iter().any(|it| it.began > event.last);
+        let mut news = chain(
+            self.last_edit(input),
+            self.attempts.iter().map(|it| it.began),
+        );
+        let is_outdated = news.any(|at| at > event.last);
         (within(MEMORY, event.last, input.now) && !is_outdated).then_some(event)
     }
 

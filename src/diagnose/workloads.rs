@@ -307,11 +307,8 @@ impl<'d, 'a> Trail<'d, 'a> {
         if never_got_to_them || (candidates.is_empty() && diagnosis.pools.is_whole()) {
             return Cause::Refused;
         }
-        let mut coming = candidates
-            .iter()
-            .filter(|pool| !pool.is_broken() && self.may_be_next(pool, refusal))
-            .filter_map(|pool| pool.under_way);
-        if let Some(claim) = coming.next() {
+        let mut sound = candidates.iter().filter(|pool| !pool.is_broken());
+        if let Some(claim) = sound.find_map(|pool| self.next_claim(pool, refusal)) {
             return Cause::Coming(claim.step);
         }
         if self.said.is_none() && diagnosis.shows_no_karpenter() {
@@ -347,14 +344,21 @@ impl<'d, 'a> Trail<'d, 'a> {
         }
     }
 
-    /// Whether the pool's next node may be for it, although Karpenter has not said so.
-    fn may_be_next(&self, pool: &JudgedPool, refusal: Option<&Event>) -> bool {
-        let is_later = |began| began - self.since >= self.diagnosis.settings.join_timeout;
-        match refusal {
-            Some(refusal) => pool.was_edited_after(self.diagnosis, refusal.last),
-            // Karpenter takes all pods that wait at once, so one that a whole batch has passed over is not in the next.
-            None => self.said.is_some() || !pool.last_served.is_some_and(is_later),
-        }
+    /// The pool's claim under way, if that may be for it although Karpenter has not said so.
+    fn next_claim(&self, pool: &JudgedPool<'a>, refusal: Option<&Event>) -> Option<&'a Attempt> {
+        let (diagnosis, claim) = (self.diagnosis, pool.under_way?);
+        // Karpenter takes all pods that wait at once, so one that an earlier batch has passed over is not in this one.
+        let was_passed_over = pool.last_served.is_some_and(|began| {
+            began - self.since >= diagnosis.settings.join_timeout
+                && claim.began - began >= diagnosis.moment()
+        });
+        let may_be_its_own = match refusal {
+            Some(refusal) => pool
+                .last_edit(diagnosis)
+                .is_some_and(|edit| refusal.last < edit && edit <= claim.began),
+            None => self.said.is_some() || !was_passed_over,
+        };
+        may_be_its_own.then_some(claim)
     }
 
     /// What keeps the pool from serving it. If Karpenter has refused it, only what can have led to that.

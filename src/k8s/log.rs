@@ -18,8 +18,8 @@ const MOST_PODS: usize = 2;
 
 impl Client {
     /// Oldest first. A log only adds detail, so there is none without the right to it.
-    pub async fn karpenter_errors(&self, settings: &Settings) -> Vec<LogLine> {
-        let pods = self.pods(settings).await.unwrap_or_default();
+    pub async fn karpenter_errors(self, settings: Settings) -> Vec<LogLine> {
+        let pods = self.pods(&settings).await.unwrap_or_default();
         let all = self.namespaced::<core::Pod>(&settings.namespace);
         let read = async |pod: &Pod| {
             let params = LogParams {

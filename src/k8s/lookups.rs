@@ -83,13 +83,15 @@ impl Client {
         );
         let all = own.and(sidecars);
         let mut pods: Vec<_> = all.all().cloned().collect();
-        // A tenant can make a pod that looks like the operator's, but not in the namespace that the report names.
-        if let Ok(Some(report)) = report {
-            let homes = [namespace_of(&report.pod), &settings.namespace];
-            pods.retain(|pod| homes.contains(&namespace_of(&pod.name)));
+        let reporter = report.ok().flatten().map(|it| it.pod);
+        for pod in &mut pods {
+            let namespace = namespace_of(&pod.name);
+            pod.is_trusted = namespace == settings.namespace
+                || reporter.as_deref().map(namespace_of) == Some(namespace);
         }
+        pods.retain(|pod| pod.is_trusted || reporter.is_none());
         pods.sort_by_key(|pod| (!pod.keeps, pod.name.clone()));
-        (all.failure.is_none() || !pods.is_empty()).then_some(pods)
+        (all.is_whole() || pods.iter().any(|pod| pod.keeps)).then_some(pods)
     }
 
     /// Whether this account may create a Secret that is none of its own. A new policy takes a moment to apply, so

@@ -57,7 +57,9 @@ fn object(facts: &Assessment, write: &Write) -> Option<String> {
             format!("pod {name}, so that Karpenter reads the Secret's token")
         }
         Write::DeletePod(Pod { name, .. }) => {
-            format!("pod {name}: its token is dead, and its eviction was refused")
+            format!(
+                "pod {name}: its token may be dead or about to expire, and its eviction was refused"
+            )
         }
         Write::Renew(token, _) => {
             format!(

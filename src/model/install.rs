@@ -31,6 +31,9 @@ pub struct OperatorPod {
     pub trouble: Option<String>,
     /// It is not the diagnosis alone.
     pub keeps: bool,
+    /// It is in Karpenter's namespace, or the one that the keeper's report names. Any other may be a tenant's.
+    #[serde(skip)]
+    pub is_trusted: bool,
 }
 
 /// Who last wrote a part of an object's spec, by its `managedFields`.

@@ -38,6 +38,10 @@ impl Pod {
         self.started.is_none() && self.node.is_some() && self.trouble.is_none()
     }
 
+    pub fn is_unschedulable(&self) -> bool {
+        matches!(self.trouble, Some(Trouble::Unschedulable(_)))
+    }
+
     pub fn may_have_read_secret(&self) -> bool {
         self.spec.wiring == Wiring::Wired && (self.started.is_some() || self.node.is_some())
     }

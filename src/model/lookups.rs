@@ -1,6 +1,6 @@
 //! The keeper's reads that explain something, and that no repair needs.
 
-use crate::model::{Doubt, Failure, Inquiry, Location, OperatorPod};
+use crate::model::{Doubt, Failure, Inquiry, Location, OperatorPod, SharedSettings};
 
 /// Each is made only when it has something to tell.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +33,13 @@ pub struct Lookups {
 }
 
 impl Lookups {
+    /// Whether no `joinkeeper run` keeps the Secret. One that has run has recorded its settings.
+    pub fn is_unattended(&self, recorded: Option<&SharedSettings>) -> bool {
+        let mut pods = self.operator_pods.iter().flatten();
+        !pods.any(|pod| pod.keeps && pod.is_trusted)
+            && recorded.is_none_or(|it| self.keeper_has_pod() == Some(false) && !it.runs_outside)
+    }
+
     /// Whether a keeper has a pod, running or not. `None` if that is not known.
     pub fn keeper_has_pod(&self) -> Option<bool> {
         Some(self.operator_pods.as_ref()?.iter().any(|pod| pod.keeps))

@@ -183,12 +183,6 @@ impl SharedSettings {
     }
 }
 
-/// Whether no `joinkeeper run` keeps the Secret. `has_pod` is whether one has a pod, if that can be seen.
-pub fn is_unattended(recorded: Option<&SharedSettings>, has_pod: Option<bool>) -> bool {
-    // An operator records its settings at once, so where there are none, there has been none.
-    recorded.is_none_or(|shared| has_pod == Some(false) && !shared.runs_outside)
-}
-
 // The doc comments of this enum and the next are their `--help`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum, strum::Display)]
 #[serde(rename_all = "lowercase")]

@@ -158,7 +158,8 @@ fn a_viewer_gets_a_whole_answer_and_no_yes_once_the_keeper_s_pod_is_gone() {
     assert_eq!(status().is(0, &[]).json["unchecked"], json!([]));
     ask(&["status"])
         .says("New nodes can join")
-        .says("Operator: keeper 1.2.3 ready (1 pod), diagnosis 1.2.3 ready (1 pod).");
+        .says("Operator: keeper 1.2.3 ready (1 pod), diagnosis 1.2.3 ready (1 pod).")
+        .says("Nothing to do.");
 
     let mut pod = waiting_pod("web", 0, 3);
     pod["spec"]["volumes"] =

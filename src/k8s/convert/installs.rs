@@ -74,6 +74,7 @@ pub fn operator_pod(pod: Pod, settings: &Settings) -> Option<OperatorPod> {
             .is_none()
             .then(|| word(waits_for.or(Some("Pending".to_owned())))),
         keeps: is_keeper(operator),
+        is_trusted: false,
         name: format!("{}/{}", metadata.namespace?, metadata.name?),
     })
 }

@@ -2,7 +2,7 @@
 
 use crate::keep::audit::Audit;
 use crate::keep::{Assessment, Plan};
-use crate::model::{Lookups, Mode, Owner, Questions, is_unattended};
+use crate::model::{Lookups, Mode, Owner, Questions};
 
 /// The assessment, whose fields and methods it has too, at the end of a pass.
 #[derive(derive_more::Deref)]
@@ -21,7 +21,7 @@ impl Facts<'_> {
         let mut pods = self.lookups.operator_pods.iter().flatten();
         self.settings.mode != Mode::Operator
             && !pods.any(|pod| pod.keeps && pod.trouble.is_some())
-            && is_unattended(self.stored.settings.as_ref(), self.lookups.keeper_has_pod())
+            && self.lookups.is_unattended(self.stored.settings.as_ref())
     }
 
     pub fn rbac_disabled(&self) -> bool {

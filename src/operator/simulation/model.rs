@@ -156,7 +156,7 @@ impl Model {
         self.tokens.retain(|_, secret| !secret.is_terminating());
     }
 
-    /// Not in the middle of a rotation: see "What can slip through" in `docs/limits.md`.
+    /// Not in the middle of a rotation: see "What can go wrong" in `docs/limits.md`.
     pub fn back_up(&mut self) {
         let Some(target) = self.target.as_ref().filter(|target| target.value.is_some()) else {
             return;

@@ -1,8 +1,7 @@
-//! When a pod with a dead token is deleted although its eviction is refused.
+//! When a pod whose restart is urgent is deleted although its eviction is refused.
 
 use crate::keep::assess::facts::Assessment;
-use crate::keep::assess::pod::AssessedPod;
-use crate::model::{Failure, FailureKind, RestartMode, Trouble};
+use crate::model::{Failure, FailureKind, RestartMode};
 
 /// Under `--restart force`, always. Otherwise only if the disruption budget would allow the eviction but for peers
 /// that cannot be scheduled. Such a peer waits for this pod's place, so the budget would refuse for ever.
@@ -10,9 +9,8 @@ pub fn may_delete_instead(facts: &Assessment, refusal: &Failure) -> bool {
     if refusal.kind != FailureKind::Refused {
         return false;
     }
-    let is_unschedulable =
-        |pod: &&AssessedPod| matches!(pod.trouble, Some(Trouble::Unschedulable(_)));
-    let waiting = facts.staying_pods().filter(is_unschedulable).count();
+    let unschedulable = facts.staying_pods().filter(|pod| pod.is_unschedulable());
+    let waiting = unschedulable.count();
     let is_only_cause =
         |(needed, healthy): (usize, usize)| waiting > 0 && healthy.saturating_add(waiting) > needed;
     facts.settings.shared.restart == RestartMode::Force

@@ -69,8 +69,7 @@ pub fn decide<'a>(facts: &Assessment<'a>) -> Restart<'a> {
         pod: pod.uid.clone(),
         why: refusal.answer.why.clone(),
     };
-    let is_forced = urgent && facts.settings.shared.restart == RestartMode::Force;
-    if (is_forced || pod.holds_only_ending) && may_delete_instead(facts, &refusal.answer) {
+    if urgent && may_delete_instead(facts, &refusal.answer) {
         Restart::Delete(pod.pod, blocked)
     } else {
         Restart::Refused(blocked)

@@ -8,6 +8,7 @@ use crate::keep::assess::facts::Assessment;
 use crate::keep::assess::pod::AssessedPod;
 use crate::model::Pod;
 use crate::model::text::clean;
+use crate::model::time::MINUTE;
 
 /// Why stopping the pod could leave the cluster with no Karpenter.
 ///
@@ -53,7 +54,7 @@ fn by_node(facts: &Assessment, pod: &Pod) -> Option<Obstacle> {
     Some(Obstacle::Node { name, state })
 }
 
-fn by_peers(facts: &Assessment, pod: &Pod) -> Option<Obstacle> {
+fn by_peers(facts: &Assessment, pod: &AssessedPod) -> Option<Obstacle> {
     let Ok(deployments) = &facts.snapshot.deployments else {
         return Some(Obstacle::MissingPeer);
     };
@@ -61,7 +62,12 @@ fn by_peers(facts: &Assessment, pod: &Pod) -> Option<Obstacle> {
     // The first replacement is the canary. Two stale pods that are both unready do not wait for each other.
     // One whose start is not reported yet may be ready.
     let may_be_ready = pod.ready || pod.is_starting();
-    if let Some(peer) = peers().find(|peer| !peer.ready && (may_be_ready || !peer.stale)) {
+    // One that has long had no node never will be. Waiting for it would leave a doubt about a dead token for good.
+    let is_hopeless = |peer: &Pod| {
+        pod.may_hold_ending && peer.is_unschedulable() && facts.now - peer.created >= MINUTE
+    };
+    let mut unready = peers().filter(|peer| !peer.ready && !is_hopeless(peer));
+    if let Some(peer) = unready.find(|peer| may_be_ready || !peer.stale) {
         return Some(Obstacle::UnreadyPeer(peer.name.clone()));
     }
     let wanted: usize = deployments

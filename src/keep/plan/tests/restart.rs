@@ -3,10 +3,10 @@ use crate::keep::plan::restart::{BadMoment, Wait};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Span};
 use crate::model::{
     AzureFailure, Blocked, Claim, ClaimPhase, Failure, FailureKind, History, Host, Pod,
-    ProofAnswer, RestartMode, StoredState, Taint, Toleration, Write, WriteKey,
+    ProofAnswer, RestartMode, StoredState, Taint, Toleration, Trouble, Write, WriteKey,
 };
 
-use crate::scene::{Change, START, Scene, claim, failure, pod};
+use crate::scene::{Change, START, Scene, claim, failure, pod, token};
 
 #[test]
 fn a_planned_restart_waits_for_each_kind_of_unrest_and_an_urgent_one_for_none() {
@@ -211,6 +211,34 @@ fn within_its_token_s_last_overlap_a_pod_waits_for_its_node_but_not_for_its_peer
     );
     scene.now += MINUTE;
     assert_eq!(scene.writes(), "evict a");
+    host(&mut scene).cordoned = true;
+    assert_eq!(scene.writes(), "");
+}
+
+#[test]
+fn doubt_about_a_dead_token_waits_for_a_peer_that_starts_but_not_for_one_that_has_no_node() {
+    let mut scene = Scene::sat_out("zzaaaa", "zzbbbb");
+    let published = token("zzbbbb").fingerprint().clone();
+    scene.holder("a").tokens.push(published);
+    scene.delete("zzaaaa");
+    host(&mut scene);
+    scene.snapshot.deployments.as_mut().unwrap()[0].replicas = 2;
+    scene.pods().push(Pod {
+        ready: false,
+        started: None,
+        ..pod("peer", START)
+    });
+    scene.now += MINUTE;
+    assert_eq!(scene.writes(), "");
+    scene.pods()[1].trouble = Some(Trouble::Unschedulable(String::new()));
+    assert_eq!(scene.writes(), "evict a");
+
+    let budget = "The disruption budget karpenter needs 1 healthy pods and has 1 currently";
+    let refusal = Failure::new(FailureKind::Refused, "evict", budget);
+    scene
+        .memory
+        .failed(WriteKey::Evict("a".into()), refusal, scene.now);
+    assert_eq!(scene.writes(), "force a");
     host(&mut scene).cordoned = true;
     assert_eq!(scene.writes(), "");
 }
