@@ -63,7 +63,8 @@ impl Client {
             ..Default::default()
         });
         let review = self.create_as(token, &question).await?;
-        Ok(review.status.is_some_and(|status| status.allowed))
+        let answer = review.status.map(|status| status.allowed);
+        answer.ok_or_else(|| Failure::unavailable("check a token", "the reply has no answer"))
     }
 
     /// `Api` cannot give one request another credential, so this one is built a level below it.

@@ -113,6 +113,22 @@ fn arm(
     struck
 }
 
+fn has_made_its_notes(world: &World) -> bool {
+    let changes = world.note("changes");
+    let last = changes["tokens"]
+        .as_array()
+        .and_then(|tokens| tokens.last());
+    // A pod that has stopped stays among the holders until it is gone, and a successor may have yet to see that.
+    let holders = world.note("holders");
+    let has_one_holder = holders["next"]
+        .as_object()
+        .is_some_and(|pods| pods.len() == 1);
+    world.note("settings").is_object()
+        && has_one_holder
+        && world.note("baseline").is_object()
+        && last.is_some_and(|last| last["heldAt"].is_string())
+}
+
 fn play(scenario: Scenario, fault: Option<(Mishap, Write)>) -> Outcome {
     let world = world();
     let old = prepare(&world, scenario);
@@ -193,13 +209,7 @@ fn play(scenario: Scenario, fault: Option<(Mishap, Write)>) -> Outcome {
         is_done()
     });
     until("the operator has made its notes", || {
-        let changes = world.note("changes");
-        let last = changes["tokens"]
-            .as_array()
-            .and_then(|tokens| tokens.last());
-        world.note("settings").is_object()
-            && world.note("baseline").is_object()
-            && last.is_some_and(|last| last["heldAt"].is_string())
+        has_made_its_notes(&world)
     });
     assert!(world.joins(&world.held()));
     world.assert_still();

@@ -157,7 +157,7 @@ fn p4_unknown_is_not_broken() {
     world.add_token();
     let (operator, token) = world.protected(&["--recheck-interval", "200ms"]);
     let writes = world.writes();
-    let faults: [Broken; 8] = [
+    let faults: [Broken; 9] = [
         (
             |request| request.is_list_of("secrets"),
             || Fault::Reply(200, r#"{"metadata":{}}"#.into()),
@@ -175,6 +175,10 @@ fn p4_unknown_is_not_broken() {
         (|request| request.is_list_of("secrets"), || Fault::Hang),
         (Request::is_proof, || Fault::Fail(503)),
         (Request::is_proof, || Fault::Reply(201, "{}".into())),
+        (
+            |request| request.body.contains("nodeclient"),
+            || Fault::Reply(201, "{}".into()),
+        ),
     ];
     for (affected, fault) in faults {
         let before = world.proxy.count(affected);
