@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use itertools::{Itertools, chain};
 
 use super::input::Input;
-use crate::model::{NodeRequirement, PendingPod, Pool, Taint};
+use crate::model::{NODE_NAME, NodeRequirement, PendingPod, Pool, Taint};
 
 const OS: &str = "kubernetes.io/os";
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -35,6 +35,9 @@ impl fmt::Display for RuledOut<'_> {
         let (offered, wanted) = match self {
             Self::Static => return write!(f, "it is static, and makes no node for a pod"),
             Self::Taint(taint) => return write!(f, "the pod does not tolerate {taint}"),
+            Self::Label { wanted, .. } if wanted.iter().any(|it| it.key == NODE_NAME) => {
+                return write!(f, "the pod asks for a node by name");
+            }
             Self::Label { offered, wanted } => (offered, wanted),
         };
         let is_open = wanted.iter().all(|it| may_be_left_open(canonical(&it.key)));

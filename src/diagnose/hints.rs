@@ -76,7 +76,7 @@ pub fn for_a_launch(error: &LaunchError) -> &'static str {
     let text = error.to_string();
     let hint = LAUNCH_HINTS.iter().find(|(words, _)| text.contains(words));
     hint.map_or(
-        "The Activity log of the node resource group has Azure's whole error.",
+        "Follow Azure's words. If they are cut off, the Activity log of the node resource group has them whole.",
         |(_, hint)| hint,
     )
 }

@@ -240,10 +240,9 @@ impl<'d, 'a> Trail<'d, 'a> {
     }
 
     fn nominated(&self, event: &Event) -> Option<&'a Attempt> {
-        let name = event
-            .message
-            .word_after("nodeclaim/")
-            .filter(|_| event.reason == "Nominated")?;
+        let named = |kind| event.message.word_after(kind);
+        let name = named("nodeclaim/").or_else(|| named("node/aks-"));
+        let name = name.filter(|_| event.reason == "Nominated")?;
         self.claims.get(name).copied()
     }
 
@@ -334,13 +333,17 @@ impl<'d, 'a> Trail<'d, 'a> {
             && diagnosis.pods.is_whole_in(namespace)
             && diagnosis.claims.is_whole();
         let silence = diagnosis.now - self.said.map_or(self.since, |it| it.last);
+        // Karpenter makes no other node for a pod while it counts on one, and need not say so.
+        let may_count_on =
+            |pool: &&&JudgedPool| pool.is_failing() && pool.failures.iter().any(|it| it.exists);
         match faults.into_iter().flatten().min() {
             Some(fault) if self.pod.demands.is_some() => fault,
             _ if refusal.is_some() => Cause::Refused,
             _ if let Some(pool) = holding_up.next() => Cause::HeldUp(pool.name),
             _ if *diagnosis.holds() == Holds::Dead => Cause::DeadToken,
-            _ if has_heard_all && silence >= diagnosis.settings.join_timeout * 2 => Cause::Ignored,
-            _ => Cause::Unknown,
+            _ if !has_heard_all || silence < diagnosis.settings.join_timeout * 2 => Cause::Unknown,
+            _ if let Some(pool) = candidates.iter().find(may_count_on) => Cause::Broken(pool.name),
+            _ => Cause::Ignored,
         }
     }
 

@@ -97,11 +97,12 @@ impl Pool {
         self.replicas == Some(0) || self.limits.iter().any(forbids_all)
     }
 
-    /// Whether some limit has no room left for this share of what is used.
+    /// Whether some limit has no room left for this share of what is used. A static pool needs none.
     pub fn lacks_room_for(&self, share: f64) -> bool {
         let mut amounts = self.limits.iter().filter_map(|limit| limit.amounts);
-        amounts.any(|(used, allowed)| {
-            allowed > 0.0 && (used >= allowed || used * (1.0 + share) > allowed)
-        })
+        self.replicas.is_none()
+            && amounts.any(|(used, allowed)| {
+                allowed > 0.0 && (used >= allowed || used * (1.0 + share) > allowed)
+            })
     }
 }

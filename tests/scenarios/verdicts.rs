@@ -202,6 +202,11 @@ fn azure_makes_the_vm_or_is_quoted() {
         pod("web", 0, 9),
         "nodepool requirements filtered out all available instance types",
     );
+    let error = azure_error(
+        "OperationNotAllowed",
+        "It would exceed the approved LowPriorityCores quota.",
+    );
+    it.logs("nodeclaim.lifecycle", ("NodeClaim", "general-a"), &error);
     it.is(
         "family-has-no-quota",
         no(&["NodePoolBlocked"]).held_up("web", "nodepool"),

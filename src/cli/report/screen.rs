@@ -1,5 +1,7 @@
 //! Lays out text for a person: wrapped prose, and commands left whole.
 
+use std::io::IsTerminal;
+
 use clap::builder::styling::{AnsiColor, Style};
 use itertools::Itertools;
 
@@ -7,9 +9,18 @@ use crate::model::{Finding, Health, Severity};
 
 const WIDTH: usize = 110;
 
-#[derive(Default)]
 pub struct Screen {
     lines: Vec<String>,
+    is_terminal: bool,
+}
+
+impl Default for Screen {
+    fn default() -> Self {
+        Self {
+            lines: Vec::new(),
+            is_terminal: std::io::stdout().is_terminal(),
+        }
+    }
 }
 
 fn paint(style: Style, text: &str) -> String {
@@ -60,17 +71,15 @@ impl Screen {
     }
 
     /// A line that starts with two spaces is to be copied, and is never wrapped. A quotation keeps its mark on every
-    /// line, so that none of it can pass for joinkeeper's own words.
+    /// line, so that none of it can pass for joinkeeper's own words. In a pipe it stays whole, so that grep finds it.
     fn indented(&mut self, indent: &str, text: &str) {
         for line in text.lines() {
-            if line.starts_with("  ") {
+            let is_quotation = line.starts_with("> ");
+            if line.starts_with("  ") || (is_quotation && !self.is_terminal) {
                 self.lines.push(format!("{indent}{line}"));
                 continue;
             }
-            let further = format!(
-                "{indent}{}",
-                if line.starts_with("> ") { ">   " } else { "" }
-            );
+            let further = format!("{indent}{}", if is_quotation { ">   " } else { "" });
             let options = textwrap::Options::new(WIDTH)
                 .initial_indent(indent)
                 .subsequent_indent(&further)
@@ -107,6 +116,24 @@ impl Screen {
                 .map(|(cell, width)| format!("  {cell:width$}"))
                 .join("");
             self.lines.push(line.trim_end().to_owned());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_line_of_a_quotation_has_its_mark_and_only_a_terminal_gets_several() {
+        for (is_terminal, lines) in [(true, 3), (false, 1)] {
+            let mut screen = Screen {
+                lines: Vec::new(),
+                is_terminal,
+            };
+            screen.item(&format!("> {}", "Fix: run this ".repeat(20)));
+            assert_eq!(screen.lines.len(), lines);
+            assert!(screen.lines.iter().all(|line| line.starts_with("  > ")));
         }
     }
 }

@@ -137,7 +137,7 @@ fn on_the_vm(diagnosis: &Diagnosis, failed: &Attempt) -> String {
             az_cluster(diagnosis)
         )
     });
-    let logs = "The kubelet's log and cluster-provision.log, on the VM, have the cause; a timeout points to its network. Read them before Karpenter deletes it:".to_owned();
+    let logs = "The kubelet's log and cluster-provision.log, on the VM, have the cause; a timeout points to its network. Read them before Karpenter deletes the VM:".to_owned();
     chain!(suspects, of_aks_s_token, [logs]).join(" ")
 }
 

@@ -161,7 +161,7 @@ pub fn managed(diagnosis: &Diagnosis) -> Option<Problem> {
             "{message} (managed node auto-provisioning). Its token cannot be seen, and no node has joined lately."
         ),
         format!(
-            "None is needed. If new VMs do not join, open a support request with the output of `joinkeeper status -o json`.{remedy}"
+            "If new VMs do not join, open a support request with the output of `joinkeeper status -o json`.{remedy}"
         ),
     ))
 }

@@ -13,7 +13,7 @@ mod words;
 use itertools::{Itertools, chain};
 
 use super::compare::{changes, differences};
-use super::pools::{JudgedPool, State};
+use super::pools::{Block, JudgedPool, State};
 use super::verdict::stops_joins;
 use super::workloads::{Cause, Diagnosis};
 use crate::model::text::{a_few, count, prefixed};
@@ -149,6 +149,13 @@ fn headline(reason: Reason) -> &'static str {
 /// What Karpenter's log says of the pool's fault, unless the claim says that itself.
 pub fn logged<'a>(diagnosis: &Diagnosis<'a>, pool: &JudgedPool) -> Option<&'a LogLine> {
     let names = match (pool.state, pool.pool) {
+        (State::Blocked(Block::NoSize(_)), _) => {
+            let shortages = pool.attempts.iter().filter(|it| it.is_shortage());
+            shortages
+                .map(|it| it.name.as_str())
+                .chain([pool.name])
+                .collect()
+        }
         (State::Blocked(_), Some(spec)) => vec![spec.class.as_str(), &spec.name],
         _ => pool.failures.iter().map(|it| it.name.as_str()).collect(),
     };

@@ -110,11 +110,11 @@ pub fn of_waiting(diagnosis: &Diagnosis, waiting: &Waiting) -> Option<Problem> {
         ),
         Cause::NotPlaced => (
             format!(
-                "The node that Karpenter meant for it is ready, \
+                "A node that Karpenter meant for it is ready, \
                  and the scheduler does not place it there.{its_event}"
             ),
             "Karpenter and the scheduler disagree about what fits, \
-             as over a pod feature that Karpenter does not know."
+             as over what system pods take, or a pod feature that Karpenter does not know."
                 .to_owned(),
             why,
         ),

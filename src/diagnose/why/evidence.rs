@@ -264,7 +264,7 @@ pub fn siblings(diagnosis: &Diagnosis, details: &Details) -> Comparison {
     };
     let mut lines = by_kind.into_iter().sorted().map(line).collect_vec();
     if lines.is_empty() {
-        lines.push("run on no node".to_owned());
+        lines.push("are not running anywhere".to_owned());
     }
     Comparison {
         title: "Pods with the same labels".to_owned(),

@@ -1,5 +1,7 @@
 //! The answer for a Pending pod.
 
+use itertools::Itertools;
+
 use super::answer::{Question, Why, advise};
 use super::evidence::{self, Said};
 use crate::diagnose::compare::edits;
@@ -51,7 +53,11 @@ impl Question<'_> {
                 match (row.step, why.held_up) {
                     (None, true) => " for a node".to_owned(),
                     (None, false) => " for a node, which is not long yet".to_owned(),
-                    (Some(step), true) => format!(", held up at the step {step} ({})", row.why),
+                    (Some(step), true) => format!(
+                        ", held up at the step {step} ({}){}",
+                        row.why,
+                        self.nominations()
+                    ),
                     (Some(_), false) => format!(", and {}", row.why),
                 }
             }
@@ -81,6 +87,17 @@ impl Question<'_> {
         };
         let waited = self.diagnosis.now - since;
         (format!("{who} waited {}", brief(waited)), waited)
+    }
+
+    /// Only the newest is quoted.
+    fn nominations(&self) -> String {
+        let events = self.details.events.iter();
+        let nominations = events.filter(|it| it.reason == "Nominated");
+        let named = nominations.filter_map(|it| it.message.word_after("nodeclaim/"));
+        match named.unique().count() {
+            ..2 => String::new(),
+            number => format!(". It has been nominated for {number} NodeClaims in turn"),
+        }
     }
 
     /// A large image may take as long as a GPU's driver, and a warning in the first seconds is usual.

@@ -31,7 +31,8 @@ pub fn launch_error(reason: &str, text: &str) -> LaunchError {
 pub fn without_the_sdk_s_frame(text: &str) -> String {
     match (REQUEST.find(text), code(text)) {
         (Some(request), Some(_)) => {
-            format!("{}: {}", &text[..request.start()], launch_error("", text))
+            let words = format!("{}: {}", &text[..request.start()], launch_error("", text));
+            words.trim_start_matches(": ").to_owned()
         }
         _ => text.to_owned(),
     }

@@ -81,7 +81,7 @@ fn state(pod: &PodObject, scheduled: &Condition, demands: &Demands) -> PodState 
         "SchedulingGated" => "it has a scheduling gate",
         reason if reason != "Unschedulable" => "no scheduler has found it unschedulable",
         _ if owners.any(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node")) => {
-            "it is tied to one node"
+            "a DaemonSet's pod, like a static one, needs room on its own node"
         }
         _ if pod.status.nominated_node_name.is_some() => {
             "the scheduler is making room for it on a node"

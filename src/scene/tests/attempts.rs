@@ -251,3 +251,18 @@ fn silence_counts_unless_events_of_the_pod_s_own_namespace_are_left_out() {
         expect(&mut scene, answer, reasons);
     }
 }
+
+#[test]
+fn a_pod_that_was_told_nothing_waits_for_the_failing_pool_s_vm_although_another_pool_works() {
+    let mut scene = healthy();
+    scene.pool("spare");
+    scene.wait("web");
+    scene.set_claims([launched("vm", START - MINUTE * 9)]);
+    let (answer, findings) = scene.judged();
+    assert_eq!((answer, findings.len()), (No, 1));
+    assert!(
+        findings[0]
+            .message
+            .contains("Waiting for it: 1 pod of shop/web")
+    );
+}

@@ -81,8 +81,5 @@ fn is_alike(found: &str, wanted: &str) -> bool {
 
 /// The width of an age moves the places where lines are wrapped, so those do not count.
 fn words(text: &str) -> Vec<&str> {
-    let lines = text
-        .lines()
-        .map(|line| line.trim_start().trim_start_matches(">   "));
-    lines.flat_map(str::split_whitespace).collect()
+    text.split_whitespace().collect()
 }
