@@ -35,14 +35,13 @@ impl fmt::Display for RuledOut<'_> {
         let (offered, wanted) = match self {
             Self::Static => return write!(f, "it is static, and makes no node for a pod"),
             Self::Taint(taint) => return write!(f, "the pod does not tolerate {taint}"),
-            Self::Label { wanted, .. } if wanted.iter().any(|it| it.key == NODE_NAME) => {
-                return write!(f, "the pod asks for a node by name");
-            }
             Self::Label { offered, wanted } => (offered, wanted),
         };
         let is_open = wanted.iter().all(|it| may_be_left_open(canonical(&it.key)));
+        let is_by_name = wanted.iter().any(|it| it.key == NODE_NAME);
         let wanted = wanted.iter().join(" and ");
         match offered.iter().join(" and ").as_str() {
+            "" if is_by_name => write!(f, "the pod asks for the node with {wanted}"),
             "" if is_open => write!(f, "the pod selects {wanted}, which no node can have"),
             "" => write!(f, "the pod selects {wanted}, and it gives no such label"),
             offered => write!(f, "it gives {offered}, and the pod selects {wanted}"),

@@ -56,7 +56,7 @@ impl Question<'_> {
                     (Some(step), true) => format!(
                         ", held up at the step {step} ({}){}",
                         row.why,
-                        self.nominations()
+                        self.nominations(waiting.cause)
                     ),
                     (Some(_), false) => format!(", and {}", row.why),
                 }
@@ -89,14 +89,16 @@ impl Question<'_> {
         (format!("{who} waited {}", brief(waited)), waited)
     }
 
-    /// Only the newest is quoted.
-    fn nominations(&self) -> String {
+    /// Only the newest is quoted. A pod of a batch may be nominated for several claims with no harm.
+    fn nominations(&self, cause: Cause) -> String {
         let events = self.details.events.iter();
         let nominations = events.filter(|it| it.reason == "Nominated");
         let named = nominations.filter_map(|it| it.message.word_after("nodeclaim/"));
-        match named.unique().count() {
-            ..2 => String::new(),
-            number => format!(". It has been nominated for {number} NodeClaims in turn"),
+        match (cause, named.unique().count()) {
+            (Cause::NotPlaced | Cause::Replaced, number @ 2..) => {
+                format!(". It has been nominated for {number} NodeClaims")
+            }
+            _ => String::new(),
         }
     }
 
