@@ -138,7 +138,7 @@ pub fn offer_node(api: &Api, name: &str) {
     api.call(
         "PATCH",
         &format!("{NODES}/{name}"),
-        &json!({"metadata": {"labels": {TAKES_PODS: ""}}, "spec": {"taints": null}}),
+        &json!({"metadata": {"labels": {TAKES_PODS: "", "kubernetes.io/os": "linux"}}, "spec": {"taints": null}}),
     );
 }
 

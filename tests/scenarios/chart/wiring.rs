@@ -150,7 +150,14 @@ fn a_secret_that_terraform_wrote_is_adopted() {
     let user = json!({"token": install(&world, &format!("secret.name={name},secret.key={key}"))});
     let _operator = world.start(&mut world.command_as(
         &user,
-        &["run", "--secret-name", &name, "--secret-key", &key],
+        &[
+            "run",
+            "--only=keeper",
+            "--secret-name",
+            &name,
+            "--secret-key",
+            &key,
+        ],
     ));
     let own = eventually("Karpenter holds an own token", || {
         Some(world.held()).filter(|token| token.starts_with("zz"))
