@@ -94,7 +94,7 @@ pub async fn examine(
         claims: objects.claims.whole(),
         ..Background::default()
     };
-    background.joins.requests = objects.requests.whole();
+    background.requests = objects.requests.whole();
     if let Some(outcome) = polled {
         background.polled(outcome);
     }

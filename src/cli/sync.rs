@@ -96,7 +96,7 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
     if revoked.is_some() {
         // The certificate requests come last, so that they do not delay a revocation.
         let requests = operator.reconciler.cluster.client.requests().list().await;
-        outcome.look.background.joins.requests = requests.whole();
+        outcome.look.background.requests = requests.whole();
         operator.reconciler.follow_up(&outcome).await;
     }
     let facts = operator.reconciler.facts(&outcome);

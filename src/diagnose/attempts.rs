@@ -13,8 +13,7 @@ use super::hints::is_shortage;
 use super::input::{Input, MEMORY, Presence};
 use crate::model::time::{Span, Time, after, within};
 use crate::model::{
-    Claim, ClaimPhase, Event, JoinStage, LaunchError, Node, PendingPod, PodState, Pool,
-    Registration, Step, pool_of,
+    Claim, Event, JoinStage, Node, PendingPod, PodState, Pool, Remark, Step, pool_of,
 };
 
 const MOST_REMEMBERED: usize = 1000;
@@ -26,8 +25,7 @@ pub struct Attempt {
     /// It has no name if only its pool's condition remembers it.
     #[deref(forward)]
     pub claim: Arc<Claim>,
-    /// The step that it is at, or ended at.
-    pub step: Step,
+
     pub outcome: Outcome,
     /// How far its VM got, within the step `Join`.
     pub stage: JoinStage,
@@ -55,6 +53,11 @@ impl Attempt {
         self.outcome == Outcome::Succeeded
     }
 
+    /// It made a node, which has had time to take its pods.
+    pub fn has_served(&self, input: &Input) -> bool {
+        self.has_succeeded() && self.registered.is_some_and(|at| input.is_long_ago(at))
+    }
+
     pub fn is_shortage(&self) -> bool {
         self.launch_error().is_some_and(is_shortage)
     }
@@ -78,19 +81,12 @@ pub fn attempts(input: &Input, earlier: &[Attempt]) -> Vec<Attempt> {
         .collect();
     all.retain(|it| !by_events.contains_key(&it.name));
     all.extend(by_events.into_values());
-    let known: BTreeSet<_> = all.iter().map(|it| &it.name).collect();
+    let known: BTreeSet<_> = all.iter().map(|it| it.name.clone()).collect();
     let gone = remembered(input, earlier).filter(|it| !known.contains(&it.name));
-    let gone = gone.cloned().collect_vec();
-    all.extend(gone.into_iter().map(|it| Attempt {
-        exists: false,
-        ..it
-    }));
-    let by_pools = input
-        .pools
-        .all()
-        .filter_map(|pool| of_condition(input, pool, &all))
-        .collect_vec();
-    all.extend(by_pools);
+    all.extend(gone.cloned().update(|it| it.exists = false));
+    let pools = input.pools.all();
+    let by_pools = pools.filter_map(|pool| of_condition(input, pool, &all));
+    all.extend(by_pools.collect_vec());
     all.sort_unstable_by(|a, b| (b.began, &a.name, &a.pool).cmp(&(a.began, &b.name, &b.pool)));
     all
 }
@@ -112,38 +108,24 @@ fn remembered<'a>(input: &Input, earlier: &'a [Attempt]) -> impl Iterator<Item =
 }
 
 fn of_claims(input: &Input) -> Vec<Attempt> {
-    let nodes: BTreeMap<_, _> = input
-        .nodes
-        .all()
-        .map(|node| (node.name.as_str(), node))
-        .collect();
-    let requests = input
-        .requests
-        .all()
-        .map(|request| (request.node.as_str(), request.stage));
+    let nodes: BTreeMap<_, _> = input.nodes.all().map(|it| (&it.name, it)).collect();
+    let requests = input.requests.all().map(|it| (&it.node, it.stage));
     let requests = requests.into_grouping_map().max();
     let attempt = |claim: &Arc<Claim>| {
-        let node = claim
-            .vm_names()
-            .find_map(|name| nodes.get(name.as_str()).copied());
-        let asked = claim
-            .vm_names()
-            .filter_map(|name| requests.get(name.as_str()).copied())
-            .max();
+        let node = claim.vm_names().find_map(|name| nodes.get(&name).copied());
+        let asked = claim.vm_names().filter_map(|name| requests.get(&name));
         let stage = match node {
             Some(_) => JoinStage::Joined,
             None if input.nodes.is_whole() && input.requests.is_whole() => {
-                asked.unwrap_or(JoinStage::NoCsr)
+                *asked.max().unwrap_or(&JoinStage::NoCsr)
             }
             None => JoinStage::Unknown,
         };
-        let (step, outcome) = judge(input, claim, stage, node);
         // Karpenter deletes a claim that is not launched within minutes. One that stays holds up all others.
-        let will_not_go = step == Step::Launch && !within(MEMORY, claim.began, input.now);
+        let will_not_go = claim.step == Step::Launch && !within(MEMORY, claim.began, input.now);
         Attempt {
             claim: claim.clone(),
-            step,
-            outcome,
+            outcome: outcome(input, claim, stage, node),
             stage,
             exists: !claim.deleting || will_not_go,
             last_seen: input.now,
@@ -153,105 +135,78 @@ fn of_claims(input: &Input) -> Vec<Attempt> {
     all.filter(|it| it.exists || it.has_succeeded()).collect()
 }
 
-fn judge(input: &Input, claim: &Claim, stage: JoinStage, node: Option<&Node>) -> (Step, Outcome) {
-    let waiting_since = |time: Time| {
-        if input.now - time < claim.patience(input.settings) {
-            Outcome::UnderWay
-        } else {
-            Outcome::Failed
-        }
-    };
+fn outcome(input: &Input, claim: &Claim, stage: JoinStage, node: Option<&Node>) -> Outcome {
     // While Karpenter is down it neither launches nor registers, and that is the one thing to report.
     let is_down = input.karpenter() == Presence::Down;
     let is_new = |node: &Node| input.now - node.created < input.moment();
-    match (&claim.phase, &claim.unusable) {
-        (ClaimPhase::Launching, _) if is_down => (Step::Launch, Outcome::UnderWay),
-        (ClaimPhase::Launching, _) => (Step::Launch, waiting_since(claim.began)),
-        (ClaimPhase::LaunchFailed(_), _) => (Step::Launch, Outcome::Failed),
+    match claim.step {
+        Step::Launch if claim.remark.is_some() => Outcome::Failed,
+        Step::Node if claim.remark.is_none() => Outcome::Succeeded,
         // A VM that has its certificate needs the token no more.
-        (ClaimPhase::Launched { .. }, _)
-            if stage < JoinStage::Issued && input.had_dead_token(claim.created) =>
-        {
-            (Step::Join, Outcome::Doomed)
+        Step::Join if stage < JoinStage::Issued && input.had_dead_token(claim.created) => {
+            Outcome::Doomed
         }
-        (ClaimPhase::Launched { .. }, _) if node.is_some_and(|node| is_down || is_new(node)) => {
-            (Step::Join, Outcome::UnderWay)
-        }
-        (ClaimPhase::Launched { at, .. }, _) => (Step::Join, waiting_since(*at)),
-        (ClaimPhase::Registered { .. }, Some(_)) if is_down => (Step::Node, Outcome::UnderWay),
-        (ClaimPhase::Registered { .. }, Some(unusable)) => {
-            (Step::Node, waiting_since(unusable.since))
-        }
-        (ClaimPhase::Registered { .. }, None) => (Step::Node, Outcome::Succeeded),
+        Step::Join if node.is_some_and(|node| is_down || is_new(node)) => Outcome::UnderWay,
+        Step::Launch | Step::Node if is_down => Outcome::UnderWay,
+        _ if input.now < claim.deadline(input.settings) => Outcome::UnderWay,
+        _ => Outcome::Failed,
     }
 }
 
 /// Karpenter deletes such a claim as soon as its launch fails.
 fn of_event(input: &Input, event: &Event) -> Option<Attempt> {
-    let error = event.launch_error.as_deref()?;
     let claim = Claim {
         name: event.about.clone(),
+        pool: pool_of(&event.about)?.to_owned(),
         launched: (event.reason == "AsyncProvisioningError").then_some(event.last),
-        ..lost_claim(pool_of(&event.about)?, event.last, Some(error))
+        ..Claim::default()
     };
-    within(MEMORY, event.last, input.now).then(|| gone(claim))
+    let error = event.launch_error.as_deref()?;
+    within(MEMORY, event.last, input.now).then(|| gone(claim, event.last, error))
 }
 
 /// The condition keeps the time of the first failure, however many follow.
 fn of_condition(input: &Input, pool: &Pool, others: &[Attempt]) -> Option<Attempt> {
-    let Registration::Failed {
-        since,
-        launch_error,
-    } = &pool.registration
-    else {
-        return None;
-    };
+    let failure = pool.first_failure.as_ref()?;
     let own = || others.iter().filter(|it| it.pool == pool.name);
-    if own().any(|it| it.registered_at() >= Some(*since)) {
+    if own().any(|it| it.registered >= Some(failure.since)) {
         return None;
     }
     // A claim for a pod that has waited through a whole cycle replaces one that has failed.
     let has_waited_before = |claim: &&Attempt| {
-        let waits = |pod: &&PendingPod| {
-            pod.state == PodState::Unschedulable && claim.began - pod.since >= KARPENTER_S_CYCLE
+        let waits = |pod: &PendingPod| {
+            pod.state == PodState::Unschedulable
+                && claim.began - pod.since >= KARPENTER_S_CYCLE
+                && ruled_out(pool, input.class(&pool.class), pod).is_none()
         };
-        input
-            .pods
-            .all()
-            .filter(waits)
-            .any(|pod| ruled_out(input, pool, pod).is_none())
+        input.pods.all().any(waits)
     };
-    let newest = own()
-        .filter(|it| it.exists && !it.is_registered())
-        .max_by_key(|it| it.began);
-    let failed_at = newest
-        .filter(has_waited_before)
-        .map_or(*since, |it| it.began.max(*since));
-    let is_doomed =
-        launch_error.is_none() && input.had_dead_token(after(failed_at, -KARPENTER_S_CYCLE));
-    (!is_doomed).then(|| gone(lost_claim(&pool.name, *since, launch_error.as_ref())))
-}
-
-fn lost_claim(pool: &str, at: Time, error: Option<&LaunchError>) -> Claim {
-    Claim {
-        pool: pool.to_owned(),
-        created: at,
-        began: at,
-        phase: error
-            .cloned()
-            .map(ClaimPhase::LaunchFailed)
-            .unwrap_or_default(),
+    let awaited = own().filter(|it| it.exists && it.registered.is_none());
+    let retry = awaited.max_by_key(|it| it.began).filter(has_waited_before);
+    let failed_at = retry.map_or(failure.since, |it| it.began.max(failure.since));
+    // For a failed launch, Karpenter copies the claim's reason and message.
+    let step = match failure.reason.as_str() {
+        "RegistrationFailed" if input.had_dead_token(after(failed_at, -KARPENTER_S_CYCLE)) => {
+            return None;
+        }
+        "RegistrationFailed" => Step::Join,
+        _ => Step::Launch,
+    };
+    let claim = Claim {
+        pool: pool.name.clone(),
+        step,
         ..Claim::default()
-    }
+    };
+    Some(gone(claim, failure.since, failure))
 }
 
-fn gone(claim: Claim) -> Attempt {
+fn gone(mut claim: Claim, at: Time, why: &Remark) -> Attempt {
+    (claim.began, claim.remark) = (at, Some(Box::new(why.clone())));
     Attempt {
-        step: claim.launch_error().map_or(Step::Join, |_| Step::Launch),
+        claim: Arc::new(claim),
         outcome: Outcome::Failed,
         stage: JoinStage::Unknown,
         exists: false,
-        last_seen: claim.began,
-        claim: Arc::new(claim),
+        last_seen: at,
     }
 }

@@ -8,8 +8,7 @@ use std::sync::LazyLock;
 
 use itertools::{Itertools, chain};
 
-use super::input::Input;
-use crate::model::{NODE_NAME, NodeRequirement, PendingPod, Pool, Taint};
+use crate::model::{NODE_NAME, NodeClass, NodeRequirement, PendingPod, Pool, Taint};
 
 const OS: &str = "kubernetes.io/os";
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -49,7 +48,11 @@ impl fmt::Display for RuledOut<'_> {
     }
 }
 
-pub fn ruled_out<'a>(input: &Input, pool: &'a Pool, pod: &'a PendingPod) -> Option<RuledOut<'a>> {
+pub fn ruled_out<'a>(
+    pool: &'a Pool,
+    class: Option<&NodeClass>,
+    pod: &'a PendingPod,
+) -> Option<RuledOut<'a>> {
     let placement = &pod.demands.as_ref()?.placement;
     if pool.replicas.is_some() {
         return Some(RuledOut::Static);
@@ -58,16 +61,12 @@ pub fn ruled_out<'a>(input: &Input, pool: &'a Pool, pod: &'a PendingPod) -> Opti
     if let Some(taint) = pool.taints.iter().find(|taint| !is_tolerated(taint)) {
         return Some(RuledOut::Taint(taint));
     }
-    let family = input
-        .class(&pool.class)
-        .and_then(|class| class.spec.fields.get("imageFamily"));
+    let family = class.and_then(|class| class.spec.fields.get("imageFamily"));
     let makes_linux = !family.is_some_and(|family| family.starts_with("Windows"));
     let offered = chain(&pool.requirements, makes_linux.then_some(&*LINUX)).collect_vec();
     let conflict_with = |term: &'a [NodeRequirement]| {
-        conflict(
-            &offered,
-            &chain(&placement.node_selector, term).collect_vec(),
-        )
+        let wanted = chain(&placement.node_selector, term).collect_vec();
+        conflict(&offered, &wanted)
     };
     match &placement.affinity[..] {
         [] => conflict_with(&[]),
@@ -102,18 +101,14 @@ fn can_agree(key: &str, offered: &[&NodeRequirement], wanted: &[&NodeRequirement
     let suits = |value: Option<&String>| chain(offered, wanted).all(|it| it.allows(value));
     let can_have_it = !offered.is_empty() || may_be_left_open(key);
     let named = chain(offered, wanted).flat_map(|it| &it.values);
-    let mut values = named
-        .flat_map(|value| around(value))
-        .chain(["any other".to_owned()]);
+    let mut values = chain(named.flat_map(|it| around(it)), ["any other".to_owned()]);
     suits(None) || (can_have_it && values.any(|it| suits(Some(&it))))
 }
 
 /// A value, and for a bound the numbers beside it.
 fn around(value: &str) -> impl Iterator<Item = String> {
-    let beside = value
-        .parse::<i64>()
-        .into_iter()
-        .flat_map(|it| [it.saturating_sub(1), it.saturating_add(1)]);
+    let number = value.parse::<i64>().into_iter();
+    let beside = number.flat_map(|it| [it.saturating_sub(1), it.saturating_add(1)]);
     chain([value.to_owned()], beside.map(|number| number.to_string()))
 }
 
@@ -131,15 +126,8 @@ fn canonical(key: &str) -> &str {
 /// Karpenter gives a node these whether or not its pool names them. Its own domains gain labels with each release.
 fn may_be_left_open(key: &str) -> bool {
     let domain = key.split_once('/').map_or("", |(domain, _)| domain);
-    [
-        OS,
-        ZONE,
-        REGION,
-        ARCH,
-        SIZE,
-        "node.kubernetes.io/windows-build",
-    ]
-    .contains(&key)
+    [OS, ZONE, REGION, ARCH, SIZE].contains(&key)
+        || key == "node.kubernetes.io/windows-build"
         || ["karpenter.sh", "karpenter.azure.com"].contains(&domain)
         || (domain == "kubernetes.azure.com" && key != "kubernetes.azure.com/agentpool")
 }

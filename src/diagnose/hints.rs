@@ -1,35 +1,28 @@
 //! All that goes by Karpenter's or Azure's wording. Words choose a hint. The first three functions are the exceptions.
 
+use std::sync::LazyLock;
+
 use itertools::Itertools;
+use regex_lite::Regex;
 
 use super::input::Input;
-use crate::model::text::{clean, quoted};
-use crate::model::{Hearsay, LaunchError, Remark};
+use crate::model::text::{clean, pattern, quoted};
+use crate::model::{Hearsay, Remark};
+
+static SHORTAGE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern("(?i)capacity|quota|allocation|unable to allocate|skunotavailable|sku is unavailable")
+});
 
 /// Azure has no room or no quota. A VM that fails after Azure has accepted it has no code that says so.
-pub fn is_shortage(error: &LaunchError) -> bool {
-    let is_vague = [
-        "OperationNotAllowed",
-        "LaunchFailed",
-        "CreateInstanceFailed",
-        "AsyncProvisioningError",
-    ]
-    .contains(&error.code.as_str());
-    let text = if is_vague {
-        &error.message
-    } else {
-        &error.code
-    }
-    .to_lowercase();
-    let words = [
-        "capacity",
-        "allocation",
-        "unable to allocate",
-        "skunotavailable",
-        "sku is unavailable",
-        "quota",
-    ];
-    words.iter().any(|words| text.contains(words))
+pub fn is_shortage(error: &Remark) -> bool {
+    let words = match error.reason.as_str() {
+        "OperationNotAllowed"
+        | "LaunchFailed"
+        | "CreateInstanceFailed"
+        | "AsyncProvisioningError" => &error.message,
+        code => code,
+    };
+    SHORTAGE.is_match(words)
 }
 
 /// Some refusals, such as those for a volume, come before Karpenter has looked at any pool. They have the same reason.
@@ -69,7 +62,7 @@ const LAUNCH_HINTS: [(&str, &str); 6] = [
 const CANNOT_LOG_IN: &str =
     "Karpenter cannot log in to Azure, so check that its identity exists and has not been changed.";
 
-pub fn for_a_launch(error: &LaunchError) -> &'static str {
+pub fn for_a_launch(error: &Remark) -> &'static str {
     if is_shortage(error) {
         return "Azure has no capacity or no quota for these sizes. Raise the quota if it is used up, or allow more sizes or zones.";
     }
@@ -82,11 +75,10 @@ pub fn for_a_launch(error: &LaunchError) -> &'static str {
 }
 
 /// For a Node that has joined and takes no pods. `kubelet` is what that says of it.
-pub fn for_a_node(input: &Input, unusable: &Remark, kubelet: &Hearsay) -> &'static str {
-    let lacks_network = kubelet.mentions("cni") || kubelet.mentions("etwork");
-    let expects_cilium = input
-        .specs()
-        .any(|spec| spec.network.dataplane.as_deref() == Some("cilium"));
+pub fn for_a_node(input: &Input, unusable: &Remark, kubelet: Option<&Hearsay>) -> &'static str {
+    let lacks_network = kubelet.is_some_and(|it| it.mentions("cni") || it.mentions("etwork"));
+    let mut dataplanes = input.specs().map(|it| it.network.dataplane.as_deref());
+    let expects_cilium = dataplanes.contains(&Some("cilium"));
     match unusable.reason.as_str() {
         "NodeNotReady" if lacks_network && expects_cilium && input.azure().is_none() => {
             "No network plugin (CNI) runs on it. Karpenter's NETWORK_DATAPLANE is cilium, as set or by default; if this cluster does not use Cilium, set it to azure."
@@ -122,14 +114,10 @@ pub fn or_ask_support(input: &Input) -> &'static str {
 
 /// For the flag `--location`.
 pub fn region(input: &Input) -> String {
+    let of_specs = input.specs().filter_map(|spec| spec.region.as_ref());
     let of_nodes = input.nodes.all().filter_map(|node| node.region.as_ref());
-    let mut known = input
-        .specs()
-        .filter_map(|spec| spec.region.as_ref())
-        .chain(of_nodes);
-    known
-        .next()
-        .map_or("REGION".to_owned(), |region| quoted(region))
+    let known = of_specs.chain(of_nodes).next();
+    known.map_or("REGION".to_owned(), |region| quoted(region))
 }
 
 /// The flags that give `az aks` this cluster, with placeholders if neither Azure nor Karpenter has named it.

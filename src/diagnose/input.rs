@@ -2,8 +2,8 @@
 
 use crate::model::time::{Span, Time};
 use crate::model::{
-    ClusterFacts, Holds, KarpenterSpec, LogLine, NodeClass, Objects, Pod, Pool, Readiness, Report,
-    Settings, Version,
+    ClusterFacts, Holds, KarpenterSpec, LogLine, Node, NodeClass, Objects, Pod, Report, Settings,
+    Version,
 };
 
 /// How long a failure is remembered once its claim is gone: twice Karpenter's cycle of deleting and retrying.
@@ -52,19 +52,28 @@ impl<'a> Input<'a> {
         self.karpenter() == Presence::Unseen && by_azure.unwrap_or(seems_so)
     }
 
+    /// A cluster with no Karpenter needs no pool.
+    pub fn has_karpenter(&self) -> bool {
+        self.karpenter() != Presence::Unseen || self.is_managed()
+    }
+
     /// Karpenter is out of sight, and has made no claim and given no pool a status, which takes it a second.
     pub fn shows_no_karpenter(&self) -> bool {
-        let is_untouched = |pool: &Pool| pool.readiness == Readiness::NoStatus;
         self.karpenter() == Presence::Unseen
             && self.claims.is_whole()
             && self.claims.items.is_empty()
             && self.pools.is_whole()
-            && self.pools.all().all(is_untouched)
+            && !self.pools.all().any(|pool| pool.has_status)
     }
 
     /// Karpenter collects pods for up to ten seconds, and takes as long again to try another size or pool.
     pub fn moment(&self) -> Span {
         self.settings.join_timeout.min(Span::seconds(25))
+    }
+
+    /// A step that began then is overdue.
+    pub fn is_long_ago(&self, time: Time) -> bool {
+        self.now - time >= self.settings.join_timeout
     }
 
     pub fn holds(&self) -> &'a Holds {
@@ -91,6 +100,10 @@ impl<'a> Input<'a> {
         self.objects.classes.all().find(|class| class.name == name)
     }
 
+    pub fn node(&self, name: &str) -> Option<&'a Node> {
+        self.objects.nodes.all().find(|node| node.name == name)
+    }
+
     /// The oldest of those that run, or would.
     pub fn provider_version(&self) -> Option<Version> {
         self.specs().filter_map(|spec| spec.version).min()
@@ -98,31 +111,22 @@ impl<'a> Input<'a> {
 
     /// The version that new VMs get: by the `AKSNodeClass`es, or else the API server's.
     pub fn kubernetes_version(&self) -> Option<Version> {
-        let of_classes = self
-            .classes
-            .all()
-            .filter_map(|class| class.kubernetes_version);
+        let of_classes = self.classes.all().filter_map(|it| it.kubernetes_version);
         of_classes.max().or(self.setup.server_version)
     }
 
     /// The newest error that is about one of these objects, or else that the provisioner logged about none.
     pub fn logged(&self, names: &[&str]) -> Option<&'a LogLine> {
         let is_recent = |line: &&LogLine| line.at.is_none_or(|at| self.now - at < MEMORY);
-        // Of a pool, the provisioner only repeats that it is not ready.
-        let is_about = |line: &&LogLine| {
-            line.about
-                .as_deref()
-                .is_some_and(|name| names.contains(&name))
-                && line.controller != "provisioner"
+        let is_relevant = |line: &&LogLine| match &line.about {
+            // Of a pool, the provisioner only repeats that it is not ready.
+            Some(name) => names.contains(&name.as_str()) && line.controller != "provisioner",
+            None => ["provisioner", ""].contains(&line.controller.as_str()),
         };
-        let is_general = |line: &&LogLine| {
-            line.about.is_none() && ["provisioner", ""].contains(&line.controller.as_str())
-        };
-        let mut recent = self.objects.log.iter().filter(is_recent);
+        let recent = self.objects.log.iter().filter(is_recent);
         recent
-            .clone()
-            .rfind(is_about)
-            .or_else(|| recent.rfind(is_general))
+            .filter(is_relevant)
+            .max_by_key(|it| it.about.is_some())
     }
 
     /// Such as `9m ago`.

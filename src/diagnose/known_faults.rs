@@ -43,26 +43,18 @@ const KNOWN_FAULTS: [KnownFault; 3] = [
 ];
 
 /// The faults that this Karpenter has with that Kubernetes, the one with the latest fix first.
-pub fn faults_with(input: &Input, kubernetes: Version) -> Vec<&'static KnownFault> {
-    let (Some(provider), false) = (
-        input.provider_version(),
-        input.specs().all(|spec| spec.aks_bootstraps),
-    ) else {
-        return Vec::new();
-    };
+pub fn faults_with(
+    input: &Input,
+    kubernetes: Version,
+) -> impl Iterator<Item = &'static KnownFault> {
+    let aks_bootstraps = input.specs().all(|spec| spec.aks_bootstraps);
+    let provider = input.provider_version().filter(|_| !aks_bootstraps);
     // A real node outranks the table: this may be a backport, or a build with a version of its own.
     let of_karpenter = input.nodes.all().filter(|node| node.pool.is_some());
     let newest_kubelet = of_karpenter.filter_map(|node| node.kubelet).max();
-    let is_disproved =
-        |fault: &KnownFault| fault.certain && newest_kubelet >= Some(fault.kubernetes);
-    let applies = |fault: &&KnownFault| {
-        kubernetes >= fault.kubernetes && provider < fault.fixed_in && !is_disproved(fault)
-    };
-    KNOWN_FAULTS.iter().rev().filter(applies).collect()
-}
-
-impl KnownFault {
-    pub fn source(&self) -> String {
-        format!("commit {} of Azure/karpenter-provider-azure", self.commit)
-    }
+    KNOWN_FAULTS.iter().rev().filter(move |fault| {
+        let is_disproved = fault.certain && newest_kubelet >= Some(fault.kubernetes);
+        let has_it = provider.is_some_and(|version| version < fault.fixed_in);
+        has_it && kubernetes >= fault.kubernetes && !is_disproved
+    })
 }

@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use itertools::{Itertools, chain};
 
 use super::attempts::{Attempt, Outcome};
+use super::fit::{RuledOut, ruled_out};
 use super::input::{Input, MEMORY, Presence};
 use crate::model::time::{Time, after, within};
-use crate::model::{Event, Node, Pool, Readiness, Registration, Step, Unready};
+use crate::model::{Event, Node, NodeClass, PendingPod, Pool, Remark, Spec, Step};
 
 #[derive(Debug)]
 pub struct JudgedPool<'a> {
     pub name: &'a str,
     /// `None` if only its claims could be read.
     pub pool: Option<&'a Pool>,
+    pub class: Option<&'a NodeClass>,
     /// Newest first.
     pub attempts: Vec<&'a Attempt>,
     /// Those of them whose claims are still there.
@@ -41,16 +43,38 @@ pub enum State<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Block<'a> {
     ClassMissing,
-    ClassDeleting,
-    ClassNotReady(&'a Unready),
-    NotReady(&'a Unready),
+    ClassNotReady(&'a Remark),
+    NotReady(&'a Remark),
     /// Karpenter found no VM size that is both allowed and available.
     NoSize(&'a Event),
     /// It is static, has fewer claims than replicas, and nothing says why.
     BelowItsSize,
 }
 
+impl State<'_> {
+    /// The step at which such a pool fails, and why in a few words.
+    pub fn fault(self) -> Option<(Step, &'static str)> {
+        let blocked = |why| Some((Step::NodePool, why));
+        match self {
+            Self::Working | Self::Untried => None,
+            Self::Parked => blocked("parked at zero"),
+            Self::Blocked(Block::ClassMissing) => blocked("its AKSNodeClass is missing"),
+            Self::Blocked(Block::ClassNotReady(_)) => blocked("its AKSNodeClass is not ready"),
+            Self::Blocked(Block::NotReady(_)) => blocked("it is not ready"),
+            Self::Blocked(Block::NoSize(_)) => blocked("no VM size is left"),
+            Self::Blocked(Block::BelowItsSize) => blocked("it is static, and makes no NodeClaim"),
+            Self::Failing(Step::Join) => Some((Step::Join, "VMs fail to join")),
+            Self::Failing(Step::Node) => Some((Step::Node, "Nodes take no pods")),
+            Self::Failing(step) => Some((step, "launches fail")),
+        }
+    }
+}
+
 impl<'a> JudgedPool<'a> {
+    pub fn rules_out<'p>(&'p self, pod: &'p PendingPod) -> Option<RuledOut<'p>> {
+        ruled_out(self.pool?, self.class, pod)
+    }
+
     pub fn is_broken(&self) -> bool {
         matches!(self.state, State::Blocked(_) | State::Failing(_))
     }
@@ -66,48 +90,17 @@ impl<'a> JudgedPool<'a> {
     /// It has no room for another node like those that it has.
     pub fn is_nearly_full(&self) -> bool {
         let nodes = f64::from(u32::try_from(self.live.len().max(1)).unwrap_or(u32::MAX));
-        self.is_full()
-            || self
-                .pool
-                .is_some_and(|pool| pool.lacks_room_for(1.0 / nodes))
+        self.is_full() || self.pool.is_some_and(|it| it.lacks_room_for(1.0 / nodes))
     }
 
     pub fn last_success(&self) -> Option<&'a Attempt> {
         self.attempts.iter().copied().find(|it| it.has_succeeded())
     }
 
-    pub fn last_join(&self) -> Option<Time> {
-        self.attempts
-            .iter()
-            .filter_map(|it| it.registered_at())
-            .max()
-    }
-
-    /// Its Nodes that have been ready, or have no claim, and have not been ready for a while.
-    pub fn dead_nodes(&self, input: &Input) -> Vec<(&'a Node, Option<&'a Attempt>)> {
-        let is_dead = |node: &&Node| {
-            node.not_ready.is_some()
-                && !node.deleting
-                && input.now - node.changed >= input.settings.join_timeout
-        };
-        let claims: BTreeMap<_, _> = self
-            .attempts
-            .iter()
-            .filter(|it| it.exists || it.deleting)
-            .map(|it| (it.node_name(), *it))
-            .collect();
-        let dead = self
-            .nodes
-            .iter()
-            .copied()
-            .filter(is_dead)
-            .map(|node| (node, claims.get(&node.name).copied()));
-        dead.filter(|(_, claim)| {
-            claim.map_or(input.claims.is_whole(), |it| {
-                it.has_succeeded() && it.exists
-            })
-        })
-        .collect()
+    /// How many usable nodes a static pool has, and how many it is to have.
+    pub fn static_size(&self) -> Option<(usize, usize)> {
+        let usable = self.live.iter().filter(|it| it.has_succeeded());
+        Some((usable.count(), self.pool?.replicas?))
     }
 
     /// The fault is there now, and not only the last that is known of the pool.
@@ -116,37 +109,32 @@ impl<'a> JudgedPool<'a> {
         match self.state {
             State::Blocked(Block::NoSize(event)) => is_recent(event.last),
             State::Blocked(_) => true,
-            State::Failing(_) => self
-                .failures
-                .iter()
-                .any(|it| it.exists || is_recent(it.last_seen)),
+            State::Failing(_) => self.failures.iter().any(|it| is_recent(it.last_seen)),
             _ => false,
         }
     }
 
     /// Something asks it for a node, whether or not a pod is seen to wait.
     pub fn is_asked_for_a_node(&self) -> bool {
-        self.live.iter().any(|it| !it.is_registered())
-            || self.pool.and_then(|it| it.replicas) > Some(self.usable_claims())
+        self.live.iter().any(|it| it.registered.is_none())
+            || self.static_size().is_some_and(|(has, wants)| has < wants)
     }
 
-    pub fn usable_claims(&self) -> usize {
-        self.live.iter().filter(|it| it.has_succeeded()).count()
+    /// Its class's, and its own.
+    pub fn specs(&self) -> impl Iterator<Item = (&'static str, &'a str, &'a Spec)> + use<'a> {
+        let class = self.class.map(|it| ("AKSNodeClass", &*it.name, &it.spec));
+        chain(class, self.pool.map(|it| ("NodePool", &*it.name, &it.spec)))
     }
 
-    /// Of it, or of its class.
-    pub fn last_edit(&self, input: &Input) -> Option<Time> {
-        let class = self.pool.and_then(|it| input.class(&it.class));
-        let specs = chain(self.pool.map(|it| &it.spec), class.map(|it| &it.spec));
-        specs.flat_map(|it| &it.edits).map(|edit| edit.at).max()
+    pub fn last_edit(&self) -> Option<Time> {
+        let edits = self.specs().flat_map(|(.., spec)| &spec.edits);
+        edits.map(|edit| edit.at).max()
     }
 
     fn judge(&self, input: &Input<'a>) -> State<'a> {
         let has_worked = self.last_success().is_some()
             || !self.nodes.is_empty()
-            || self
-                .pool
-                .is_some_and(|it| it.registration == Registration::Healthy);
+            || self.pool.is_some_and(|it| it.has_made_nodes);
         let is_short = self.pool.and_then(|it| it.replicas) > Some(self.live.len());
         if self.pool.is_some_and(Pool::is_parked) {
             State::Parked
@@ -170,38 +158,27 @@ impl<'a> JudgedPool<'a> {
     fn block(&self, input: &Input<'a>) -> Option<Block<'a>> {
         let pool = self.pool?;
         // A check that Karpenter has yet to finish is no fault at first, nor while Karpenter is down.
-        let is_fault = |unready: &Unready| {
-            unready.failed
-                || (input.karpenter() != Presence::Down
-                    && input.now - unready.since >= input.moment())
+        let is_fault = |unready: &Remark| {
+            let has_lasted = input.now - unready.since >= input.moment();
+            unready.is_false || (has_lasted && input.karpenter() != Presence::Down)
         };
-        match (input.class(&pool.class), &pool.readiness) {
-            (None, Readiness::NoStatus | Readiness::NotReady(_)) if input.classes.is_whole() => {
-                Some(Block::ClassMissing)
-            }
-            (Some(class), _) if class.deleting => Some(Block::ClassDeleting),
-            (Some(class), _) if let Readiness::NotReady(unready) = &class.readiness => {
-                is_fault(unready).then_some(Block::ClassNotReady(unready))
-            }
-            (_, Readiness::NotReady(unready)) if is_fault(unready) => {
-                Some(Block::NotReady(unready))
-            }
-            _ => self.lack_of_sizes(input, pool).map(Block::NoSize),
+        let is_ready = pool.has_status && pool.unready.is_none();
+        if self.class.is_none() && !is_ready && input.classes.is_whole() {
+            return Some(Block::ClassMissing);
+        }
+        match (self.class.and_then(|it| it.unready.as_ref()), &pool.unready) {
+            (Some(unready), _) => is_fault(unready).then_some(Block::ClassNotReady(unready)),
+            (None, Some(unready)) if is_fault(unready) => Some(Block::NotReady(unready)),
+            _ => self.lack_of_sizes(input).map(Block::NoSize),
         }
     }
 
     /// Karpenter's Event, unless a claim or an edit has come since.
-    fn lack_of_sizes(&self, input: &Input<'a>, pool: &Pool) -> Option<&'a Event> {
-        let events = input
-            .objects
-            .cluster_events
-            .all()
-            .filter(|it| it.about == pool.name && it.launch_error.is_none());
-        let event = events.max_by_key(|it| it.last)?;
-        let mut news = chain(
-            self.last_edit(input),
-            self.attempts.iter().map(|it| it.began),
-        );
+    fn lack_of_sizes(&self, input: &Input<'a>) -> Option<&'a Event> {
+        let events = input.objects.cluster_events.all();
+        let own = events.filter(|it| it.about == self.name && it.launch_error.is_none());
+        let event = own.max_by_key(|it| it.last)?;
+        let mut news = chain(self.last_edit(), self.attempts.iter().map(|it| it.began));
         let is_outdated = news.any(|at| at > event.last);
         (within(MEMORY, event.last, input.now) && !is_outdated).then_some(event)
     }
@@ -222,85 +199,54 @@ impl<'a> JudgedPool<'a> {
             return Some(Step::Launch);
         }
         let batch = after(newest.began, -input.settings.join_timeout);
-        let came = self
-            .attempts
-            .iter()
-            .filter(|it| it.has_succeeded() && it.registered_at() >= Some(batch));
+        let successes = self.attempts.iter().filter(|it| it.has_succeeded());
+        let came = successes.filter(|it| it.registered >= Some(batch));
         (failures.len() > came.count()).then_some(newest.step)
     }
 }
 
 /// By name. The failures of a pool that has been deleted are left behind.
 pub fn judge_pools<'a>(input: &Input<'a>, attempts: &'a [Attempt]) -> Vec<JudgedPool<'a>> {
-    let counts = |it: &&Attempt| it.exists || !input.pools.is_whole();
-    let mut pools: BTreeMap<_, _> = attempts
-        .iter()
-        .filter(counts)
-        .map(|it| (it.pool.as_str(), None))
-        .collect();
-    pools.extend(
-        input
-            .objects
-            .pools
-            .all()
-            .map(|pool| (pool.name.as_str(), Some(pool))),
-    );
+    let objects = input.objects;
+    let counts = |it: &&Attempt| it.exists || !objects.pools.is_whole();
+    let by_claims = attempts.iter().filter(counts).map(|it| (&*it.pool, None));
+    let listed = objects.pools.all().map(|pool| (&*pool.name, Some(pool)));
+    let pools: BTreeMap<_, _> = chain(by_claims, listed).collect();
     let mut attempts = attempts.iter().into_group_map_by(|it| it.pool.as_str());
-    let mut nodes = input
-        .objects
-        .nodes
-        .all()
-        .into_group_map_by(|node| node.pool.as_deref());
-    let judge = |(name, pool)| {
+    let nodes = objects.nodes.all();
+    let mut nodes = nodes.into_group_map_by(|it| it.pool.as_deref());
+    let judge = |(name, pool): (_, Option<&'a Pool>)| {
         let attempts = attempts.remove(name).unwrap_or_default();
-        let live = attempts
-            .iter()
-            .copied()
-            .filter(|it| it.exists)
-            .collect_vec();
-        let has_served = |it: &&&Attempt| {
-            let is_long_ago = |at| input.now - at >= input.settings.join_timeout;
-            it.has_succeeded() && it.registered_at().is_some_and(is_long_ago)
-        };
-        let unjudged = JudgedPool {
-            last_served: attempts.iter().find(has_served).map(|it| it.began),
+        let all = || attempts.iter().copied();
+        let mut judged = JudgedPool {
             name,
             pool,
+            class: pool.and_then(|it| input.class(&it.class)),
+            live: all().filter(|it| it.exists).collect(),
             failures: open_failures(&attempts),
-            under_way: live
-                .iter()
-                .copied()
-                .find(|it| it.outcome == Outcome::UnderWay),
+            under_way: all().find(|it| it.outcome == Outcome::UnderWay),
+            last_served: all().find(|it| it.has_served(input)).map(|it| it.began),
             attempts,
-            live,
             nodes: nodes.remove(&Some(name)).unwrap_or_default(),
             state: State::Untried,
         };
-        JudgedPool {
-            state: unjudged.judge(input),
-            ..unjudged
-        }
+        judged.state = judged.judge(input);
+        judged
     };
     pools.into_iter().map(judge).collect()
 }
 
 fn open_failures<'a>(attempts: &[&'a Attempt]) -> Vec<&'a Attempt> {
-    let last_success = attempts
-        .iter()
-        .find(|it| it.has_succeeded())
-        .map(|it| it.began);
-    let last_accepted = attempts
-        .iter()
-        .find(|it| it.exists && it.launched.is_some())
-        .map(|it| it.began);
-    let is_history = |it: &Attempt| {
+    let all = || attempts.iter().copied();
+    let last_success = all().find(|it| it.has_succeeded());
+    let last_accepted = all().find(|it| it.exists && it.launched.is_some());
+    let is_open = |it: &&Attempt| {
+        let is_later = |other: &Attempt| other.began > it.began;
         // That Azure accepts a VM again ends a refusal. It says nothing against VMs that fail after that.
         let was_refused = it.step == Step::Launch && it.launched.is_none();
-        last_success > Some(it.began) || (was_refused && last_accepted > Some(it.began))
+        let is_history = last_success.is_some_and(is_later)
+            || (was_refused && last_accepted.is_some_and(is_later));
+        it.has_failed() && (it.exists || !is_history)
     };
-    attempts
-        .iter()
-        .copied()
-        .filter(|it| it.has_failed() && (it.exists || !is_history(it)))
-        .collect()
+    all().filter(is_open).collect()
 }

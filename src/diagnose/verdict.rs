@@ -25,10 +25,8 @@ pub enum Answer {
 pub fn stops_joins(diagnosis: &Diagnosis, pool: &JudgedPool) -> bool {
     let is_waited_for = !diagnosis.waiting_for(Cause::Broken(pool.name)).is_empty();
     let is_needed = is_waited_for || pool.is_asked_for_a_node();
-    let mut in_use = diagnosis
-        .judged
-        .iter()
-        .filter(|it| it.state != State::Parked);
+    let pools = diagnosis.judged.iter();
+    let mut in_use = pools.filter(|it| it.state != State::Parked);
     let all_are_broken = diagnosis.pools.is_whole() && in_use.all(|it| it.is_broken_now(diagnosis));
     pool.is_broken() && (is_needed || all_are_broken)
 }
@@ -45,44 +43,34 @@ pub fn verdict(diagnosis: &Diagnosis, findings: &[Finding]) -> (Answer, String) 
     {
         return (Answer::No, why.to_owned());
     }
-    if let Some(why) = doubt(diagnosis, findings) {
-        return (Answer::Unknown, why.to_owned());
+    match assurance(diagnosis, findings) {
+        Ok(ground) => (Answer::Yes, format!("New nodes can join: {ground}")),
+        Err(doubt) => (Answer::Unknown, doubt),
+    }
+}
+
+/// What a yes rests on, or the first doubt.
+fn assurance(diagnosis: &Diagnosis, findings: &[Finding]) -> Result<String, String> {
+    if let Some(doubt) = doubt(diagnosis, findings) {
+        return Err(doubt.to_owned());
     }
     let ground = match diagnosis.holds() {
         Holds::Working(_) if diagnosis.karpenter() == Presence::Ready => {
-            "Karpenter holds a token that works".to_owned()
+            "Karpenter holds a token that works"
         }
-        Holds::Nothing => {
-            "no fault was found, and Karpenter's provision mode needs no token".to_owned()
-        }
-        _ if !diagnosis.is_managed() => {
-            return (
-                Answer::Unknown,
-                "No fault was found, but no running Karpenter is known to hold a working token."
-                    .to_owned(),
-            );
-        }
-        _ => match recent_join(diagnosis) {
-            Some(at) => format!(
+        Holds::Nothing => "no fault was found, and Karpenter's provision mode needs no token",
+        _ if diagnosis.is_managed() => {
+            let unseen = "AKS runs this Karpenter, so whether its token works cannot be seen.";
+            &format!(
                 "a node joined {}, and AKS seems to run this Karpenter, since no pod of it is in sight",
-                diagnosis.when(at)
-            ),
-            None => {
-                return (
-                    Answer::Unknown,
-                    "AKS runs this Karpenter, so whether its token works cannot be seen."
-                        .to_owned(),
-                );
-            }
-        },
+                diagnosis.when(recent_join(diagnosis).ok_or(unseen)?)
+            )
+        }
+        _ => Err("No fault was found, but no running Karpenter is known to hold a working token.")?,
     };
-    match after_an_upgrade(diagnosis) {
-        Ok(outlook) => (
-            Answer::Yes,
-            format!("New nodes can join: {ground}.{outlook}"),
-        ),
-        Err(why) => (Answer::Unknown, format!("No fault was found, but {why}.")),
-    }
+    let outlook =
+        after_an_upgrade(diagnosis).map_err(|why| format!("No fault was found, but {why}."))?;
+    Ok(format!("{ground}.{outlook}"))
 }
 
 fn doubt<'f>(diagnosis: &Diagnosis, findings: &'f [Finding]) -> Option<&'f str> {
@@ -90,19 +78,17 @@ fn doubt<'f>(diagnosis: &Diagnosis, findings: &'f [Finding]) -> Option<&'f str> 
         Effect::Doubts(why) => Some(why.as_str()),
         _ => None,
     });
-    let some_pool_is = |state| diagnosis.judged.iter().any(|pool| pool.state == state);
-    let has_karpenter = diagnosis.karpenter() != Presence::Unseen || diagnosis.is_managed();
     if Health::of(findings) == Health::CouldNotCheck {
         Some(COULD_NOT_CHECK)
     } else if of_a_finding.is_some() {
         of_a_finding
     } else if !diagnosis.suffice() {
         Some("No fault was found, but NodePools, pods or Events could not be checked.")
-    } else if some_pool_is(State::Working) || !has_karpenter {
+    } else if diagnosis.some_pool_is(State::Working) || !diagnosis.has_karpenter() {
         None
-    } else if !some_pool_is(State::Untried) {
+    } else if !diagnosis.some_pool_is(State::Untried) {
         Some("No NodePool is known to be able to make a node.")
-    } else if !diagnosis.waiting_for(Cause::Refused).is_empty() {
+    } else if diagnosis.waiting.iter().any(|it| it.cause.is_refusal()) {
         Some("Pods are refused, and no NodePool is known to have ever made a node.")
     } else {
         None
@@ -111,12 +97,8 @@ fn doubt<'f>(diagnosis: &Diagnosis, findings: &'f [Finding]) -> Option<&'f str> 
 
 /// Where AKS keeps the token out of sight, a join within a day is evidence enough.
 pub fn recent_join(diagnosis: &Diagnosis) -> Option<Time> {
-    let last = diagnosis
-        .attempts
-        .iter()
-        .filter_map(|it| it.registered_at())
-        .max()?;
-    within(DAY, last, diagnosis.now).then_some(last)
+    let joins = diagnosis.attempts.iter().filter_map(|it| it.registered);
+    joins.max().filter(|&at| within(DAY, at, diagnosis.now))
 }
 
 /// For `--kubernetes-version`: a sentence to add, or why nothing can be said. A known fault is a finding.

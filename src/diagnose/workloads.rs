@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::attempts::{Attempt, Outcome};
-use super::fit::{is_meant_for, ruled_out};
+use super::fit::is_meant_for;
 use super::hints::{is_about_a_limit, is_about_pools};
 use super::input::{Input, Presence};
 use super::pools::{JudgedPool, State, judge_pools};
@@ -30,11 +30,12 @@ pub struct Diagnosis<'a> {
 #[derive(Debug)]
 pub struct Waiting<'a> {
     pub workload: &'a Workload,
-    /// The longest wait first.
+    /// The one that has waited longest, which stands for them.
+    pub pod: &'a PendingPod,
     pub pods: Vec<&'a PendingPod>,
     pub since: Time,
     pub cause: Cause<'a>,
-    /// The latest that Karpenter has said of the first of them.
+    /// The latest that Karpenter has said of that one.
     pub said: Option<&'a Event>,
 }
 
@@ -51,7 +52,9 @@ pub enum Cause<'a> {
     DeadToken,
     /// It is nominated for this claim, which will give it no node although its pool is not failing.
     BadClaim(&'a str),
-    /// Karpenter makes no node for it, or would not: its own Event says why, or every pool is ruled out.
+    /// A taint or a label rules out every pool.
+    RuledOut,
+    /// Karpenter makes no node for it, and its own Event says why.
     Refused,
     /// It prefers a node that is not Karpenter's, and Karpenter takes that for a rule.
     Skipped,
@@ -70,6 +73,10 @@ pub enum Cause<'a> {
 }
 
 impl Cause<'_> {
+    pub fn is_refusal(self) -> bool {
+        matches!(self, Self::RuledOut | Self::Refused)
+    }
+
     pub fn holds_up(self) -> bool {
         !matches!(self, Self::Coming(_) | Self::Autoscaled | Self::Unknown)
     }
@@ -96,13 +103,61 @@ impl<'a> Diagnosis<'a> {
         self.attempts.iter().find(|it| it.name == name)
     }
 
+    pub fn some_pool_is(&self, state: State) -> bool {
+        self.judged.iter().any(|pool| pool.state == state)
+    }
+
+    /// It is full, or too full for a pod that waits.
+    pub fn is_at_its_limit(&self, pool: &JudgedPool) -> bool {
+        pool.is_full() || !self.waiting_for(Cause::Full(pool.name)).is_empty()
+    }
+
     /// The pools that are not ruled out for the pod.
     pub fn candidates(&self, pod: &PendingPod) -> Vec<&JudgedPool<'a>> {
-        let might_serve = |it: &&JudgedPool| {
-            it.pool
-                .is_none_or(|pool| ruled_out(self, pool, pod).is_none())
-        };
+        let might_serve = |pool: &&JudgedPool| pool.rules_out(pod).is_none();
         self.judged.iter().filter(might_serve).collect()
+    }
+
+    /// The step at which such a pod waits, if that is known, and why in a few words.
+    pub fn explain(&self, cause: Cause) -> (Option<Step>, String) {
+        let at = |step, why: &str| (Some(step), why.to_owned());
+        match cause {
+            Cause::KarpenterDown => at(Step::Karpenter, "Karpenter is not running"),
+            Cause::Ignored => at(Step::Karpenter, "Karpenter does not answer it"),
+            Cause::Skipped => at(Step::Karpenter, "Karpenter skips it for a preference"),
+            Cause::NoPool => at(Step::NodePool, "there is no NodePool"),
+            Cause::RuledOut => at(Step::NodePool, "every NodePool is ruled out for it"),
+            Cause::Refused => at(Step::NodePool, "Karpenter can make no node for it"),
+            Cause::Full(pool) => at(Step::NodePool, &format!("{pool} is at its limit")),
+            Cause::HeldUp(pool) => at(Step::Launch, &format!("behind a NodeClaim of {pool}")),
+            Cause::DeadToken => at(Step::Join, "the token is dead"),
+            Cause::NotPlaced => at(
+                Step::Node,
+                "it is not placed on the node that it is nominated for",
+            ),
+            Cause::Replaced => at(
+                Step::Join,
+                "it is nominated for one NodeClaim after another",
+            ),
+            Cause::Coming(step) => at(step, "a node is on its way"),
+            Cause::Autoscaled => at(
+                Step::Launch,
+                "a node is on its way, from the cluster autoscaler",
+            ),
+            Cause::BadClaim(name) if let Some(claim) = self.claim(name) => {
+                let fault = match claim.outcome {
+                    Outcome::Doomed => "may have a dead token",
+                    _ => "is stuck",
+                };
+                at(claim.step, &format!("its NodeClaim {name} {fault}"))
+            }
+            Cause::Broken(name)
+                if let Some((step, why)) = self.pool(name).and_then(|it| it.state.fault()) =>
+            {
+                at(step, &format!("{name}: {why}"))
+            }
+            _ => (None, "not known yet".to_owned()),
+        }
     }
 
     pub fn waiting_for(&self, cause: Cause<'_>) -> Vec<&Waiting<'a>> {
@@ -111,29 +166,19 @@ impl<'a> Diagnosis<'a> {
 
     fn follow_pods(&self) -> Vec<Waiting<'a>> {
         let objects = self.input.objects;
-        let events = objects
-            .pod_events
-            .all()
-            .into_group_map_by(|it| (&it.namespace, &it.about));
+        let events = objects.pod_events.all();
+        let events = events.into_group_map_by(|it| (&it.namespace, &it.about));
         let events_of = |pod: &'a PendingPod| {
-            let named = events
-                .get(&(&pod.workload.namespace, &pod.name))
+            let named = events.get(&(&pod.workload.namespace, &pod.name));
+            let own = named
                 .into_iter()
                 .flatten()
-                .copied();
-            // A StatefulSet's pod has the name of the one before it.
-            let own = named.filter(|it| it.about_uid.as_ref().is_none_or(|uid| *uid == pod.uid));
-            own.sorted_by_key(|it| it.last).collect_vec()
+                .filter(|it| it.may_be_about(&pod.uid));
+            own.copied().sorted_by_key(|it| it.last).collect_vec()
         };
-        let claims = self
-            .attempts
-            .iter()
-            .map(|it| (it.name.as_str(), it))
-            .collect();
-        let unplaced = objects
-            .pods
-            .all()
-            .filter(|pod| pod.state == PodState::Unschedulable);
+        let claims = self.attempts.iter().map(|it| (&*it.name, it)).collect();
+        let pending = objects.pods.all();
+        let unplaced = pending.filter(|pod| pod.state == PodState::Unschedulable);
         let mut all = Vec::new();
         for (workload, pods) in unplaced.into_group_map_by(|pod| &pod.workload) {
             let words = pods
@@ -146,6 +191,7 @@ impl<'a> Diagnosis<'a> {
                 let (cause, since, said) = (trail.cause(), trail.since, trail.said);
                 let group = groups.entry(cause).or_insert(Waiting {
                     workload,
+                    pod,
                     pods: Vec::new(),
                     since,
                     cause,
@@ -175,7 +221,7 @@ struct Trail<'d, 'a> {
     /// Its own Events, oldest first.
     events: Vec<&'a Event>,
     said: Option<&'a Event>,
-    is_autoscaled: bool,
+
     since: Time,
 }
 
@@ -197,12 +243,7 @@ impl<'d, 'a> Trail<'d, 'a> {
             (Some(own), Some((news, sibling))) if !is_outdated(own, news, sibling) => Some(own),
             _ => of_siblings.map(|(news, _)| news),
         };
-        let patience = diagnosis.settings.join_timeout * 3;
-        let is_scale_up = |it: &&Event| {
-            it.reason == "TriggeredScaleUp" && within(patience, it.first, diagnosis.now)
-        };
         Self {
-            is_autoscaled: events.iter().any(is_scale_up),
             // The scheduler may have set the pod's own time anew.
             since: events.iter().map(|it| it.first).fold(pod.since, Time::min),
             diagnosis,
@@ -215,7 +256,11 @@ impl<'d, 'a> Trail<'d, 'a> {
 
     fn cause(&self) -> Cause<'a> {
         let diagnosis = self.diagnosis;
-        if self.is_autoscaled {
+        let patience = diagnosis.settings.join_timeout * 3;
+        let is_scale_up = |it: &&Event| {
+            it.reason == "TriggeredScaleUp" && within(patience, it.first, diagnosis.now)
+        };
+        if self.events.iter().any(is_scale_up) {
             Cause::Autoscaled
         } else if self.events.is_empty() && self.is_skipped() {
             Cause::Skipped
@@ -239,58 +284,53 @@ impl<'d, 'a> Trail<'d, 'a> {
         })
     }
 
-    fn nominated(&self, event: &Event) -> Option<&'a Attempt> {
-        let named = |kind| event.message.word_after(kind);
-        let name = named("nodeclaim/").or_else(|| named("node/aks-"));
-        let name = name.filter(|_| event.reason == "Nominated")?;
+    /// Its nominations, each with the claim that it names, if that is known.
+    fn nominations(&self) -> impl Iterator<Item = (&'a Event, Option<&'a Attempt>)> {
+        let nominations = self.events.iter().filter(|it| it.reason == "Nominated");
+        nominations.map(|event| (*event, self.claim_in(event)))
+    }
+
+    fn claim_in(&self, nomination: &Event) -> Option<&'a Attempt> {
+        let named = |kind| nomination.message.word_after(kind);
+        let name = named("nodeclaim/").or_else(|| named("node/aks-"))?;
         self.claims.get(name).copied()
     }
 
     fn by_its_claim(&self) -> Option<Cause<'a>> {
+        let diagnosis = self.diagnosis;
         let said = self.said.filter(|it| it.reason == "Nominated")?;
-        let is_long_ago = |time| self.diagnosis.now - time >= self.diagnosis.settings.join_timeout;
-        let was_in_vain = |event: &&Event| match self.nominated(event) {
-            Some(claim) => {
-                claim.has_succeeded()
-                    && claim.registered_at().is_some_and(is_long_ago)
-                    && is_long_ago(event.first)
+        let claim = self.claim_in(said).filter(|it| it.exists);
+        if let Some(claim) = claim.filter(|it| !it.has_succeeded()) {
+            let pool = diagnosis.pool(&claim.pool)?;
+            if pool.is_failing() && claim.outcome != Outcome::Doomed {
+                return Some(Cause::Broken(pool.name));
             }
-            None => {
-                event.message.word_after("nodeclaim/").is_none()
-                    && event.reason == "Nominated"
-                    && is_long_ago(event.first)
+            if claim.outcome != Outcome::UnderWay && !claim.is_shortage() {
+                return Some(Cause::BadClaim(&claim.claim.name));
             }
-        };
-        let claim = self.nominated(said).filter(|it| it.exists);
-        let pool = claim.and_then(|claim| self.diagnosis.pool(&claim.pool));
-        match claim.zip(pool) {
-            Some((claim, _)) if claim.outcome == Outcome::Doomed => {
-                Some(Cause::BadClaim(&claim.claim.name))
-            }
-            Some((claim, pool)) if pool.is_failing() && !claim.has_succeeded() => {
-                Some(Cause::Broken(pool.name))
-            }
-            Some((claim, _)) if claim.has_failed() && !claim.is_shortage() => {
-                Some(Cause::BadClaim(&claim.claim.name))
-            }
-            _ if self.events.iter().any(was_in_vain) => Some(Cause::NotPlaced),
-            Some((claim, _)) => Some(Cause::Coming(claim.step)),
-            None => None,
         }
+        let was_in_vain = |(event, claim): (&Event, Option<&Attempt>)| {
+            let is_for_a_node = event.message.word_after("nodeclaim/").is_none();
+            let has_its_node = claim.map_or(is_for_a_node, |it| it.has_served(diagnosis));
+            has_its_node && diagnosis.is_long_ago(event.first)
+        };
+        if self.nominations().any(was_in_vain) {
+            return Some(Cause::NotPlaced);
+        }
+        claim.map(|claim| Cause::Coming(claim.step))
     }
 
     /// How many of its claims came to nothing. A shortage or a dead token is no sign that the next will too.
     fn lost_claims(&self) -> usize {
-        let diagnosis = self.diagnosis;
-        let is_lost = |event: &&&Event| match self.nominated(event) {
+        let is_lost = |&(event, claim): &(&Event, Option<&Attempt>)| match claim {
             Some(claim) => claim.has_failed() && !claim.is_shortage(),
             None => {
                 event.message.word_after("nodeclaim/").is_some()
-                    && diagnosis.now - event.first >= diagnosis.settings.join_timeout
-                    && !diagnosis.had_dead_token(event.first)
+                    && self.diagnosis.is_long_ago(event.first)
+                    && !self.diagnosis.had_dead_token(event.first)
             }
         };
-        self.events.iter().filter(is_lost).count()
+        self.nominations().filter(is_lost).count()
     }
 
     fn by_its_pools(&self) -> Cause<'a> {
@@ -299,36 +339,48 @@ impl<'d, 'a> Trail<'d, 'a> {
         let candidates = diagnosis.candidates(self.pod);
         let never_got_to_them = refusal.is_some_and(|it| !is_about_pools(&it.message));
         let is_new = diagnosis.now - self.since < diagnosis.moment();
+        let mut sound = candidates.iter().filter(|pool| !pool.is_broken());
         // Karpenter also refuses a pod whose volume is still being made.
         if never_got_to_them && is_new {
-            return Cause::Unknown;
+            Cause::Unknown
+        } else if candidates.is_empty() && diagnosis.pools.is_whole() {
+            Cause::RuledOut
+        } else if never_got_to_them {
+            Cause::Refused
+        } else if let Some(claim) = sound.find_map(|pool| self.next_claim(pool, refusal)) {
+            Cause::Coming(claim.step)
+        } else if self.said.is_none() && diagnosis.shows_no_karpenter() {
+            Cause::Ignored
+        } else if refusal.is_none() && is_new {
+            Cause::Unknown
+        } else if let Some(fault) = self.fault_of_all(&candidates, refusal) {
+            fault
+        } else {
+            refusal.map_or_else(|| self.by_silence(&candidates), |_| Cause::Refused)
         }
-        if never_got_to_them || (candidates.is_empty() && diagnosis.pools.is_whole()) {
-            return Cause::Refused;
-        }
-        let mut sound = candidates.iter().filter(|pool| !pool.is_broken());
-        if let Some(claim) = sound.find_map(|pool| self.next_claim(pool, refusal)) {
-            return Cause::Coming(claim.step);
-        }
-        if self.said.is_none() && diagnosis.shows_no_karpenter() {
-            return Cause::Ignored;
-        }
-        if refusal.is_none() && is_new {
-            return Cause::Unknown;
-        }
+    }
+
+    /// The gravest fault, if each of the pools has one.
+    fn fault_of_all(
+        &self,
+        pools: &[&JudgedPool<'a>],
+        refusal: Option<&Event>,
+    ) -> Option<Cause<'a>> {
+        self.pod.demands.as_ref()?;
         // The pools that work have refused it, which leaves those whose taints it was written for.
         let is_meant = |pool: &&JudgedPool| pool.pool.is_some_and(|it| is_meant_for(it, self.pod));
-        let has_own_pools = refusal.is_some() && candidates.iter().any(is_meant);
-        let faults: Option<Vec<_>> = candidates
-            .iter()
-            .filter(|pool| !has_own_pools || is_meant(pool))
-            .map(|pool| self.fault_of(pool, refusal))
-            .collect();
-        let mut holding_up = diagnosis
-            .judged
-            .iter()
-            .filter(|pool| pool.is_broken() && pool.failures.iter().any(|it| it.holds_up_all()));
-        let namespace = &self.pod.workload.namespace;
+        let has_own_pools = refusal.is_some() && pools.iter().any(is_meant);
+        let left = pools.iter().filter(|pool| !has_own_pools || is_meant(pool));
+        let faults: Option<Vec<_>> = left.map(|pool| self.fault_of(pool, refusal)).collect();
+        faults?.into_iter().min()
+    }
+
+    /// Karpenter has not refused it, and some pool of its has no fault.
+    fn by_silence(&self, pools: &[&JudgedPool<'a>]) -> Cause<'a> {
+        let (diagnosis, namespace) = (self.diagnosis, &self.pod.workload.namespace);
+        let holds_up_all = |pool: &&JudgedPool| {
+            pool.is_broken() && pool.failures.iter().any(|it| it.holds_up_all())
+        };
         let has_heard_all = diagnosis.pod_events.is_whole_in(namespace)
             && diagnosis.pods.is_whole_in(namespace)
             && diagnosis.claims.is_whole();
@@ -336,14 +388,15 @@ impl<'d, 'a> Trail<'d, 'a> {
         // Karpenter makes no other node for a pod while it counts on one, and need not say so.
         let may_count_on =
             |pool: &&&JudgedPool| pool.is_failing() && pool.failures.iter().any(|it| it.exists);
-        match faults.into_iter().flatten().min() {
-            Some(fault) if self.pod.demands.is_some() => fault,
-            _ if refusal.is_some() => Cause::Refused,
-            _ if let Some(pool) = holding_up.next() => Cause::HeldUp(pool.name),
-            _ if *diagnosis.holds() == Holds::Dead => Cause::DeadToken,
-            _ if !has_heard_all || silence < diagnosis.settings.join_timeout * 2 => Cause::Unknown,
-            _ if let Some(pool) = candidates.iter().find(may_count_on) => Cause::Broken(pool.name),
-            _ => Cause::Ignored,
+        if let Some(pool) = diagnosis.judged.iter().find(holds_up_all) {
+            Cause::HeldUp(pool.name)
+        } else if *diagnosis.holds() == Holds::Dead {
+            Cause::DeadToken
+        } else if !has_heard_all || silence < diagnosis.settings.join_timeout * 2 {
+            Cause::Unknown
+        } else {
+            let awaited = pools.iter().find(may_count_on);
+            awaited.map_or(Cause::Ignored, |pool| Cause::Broken(pool.name))
         }
     }
 
@@ -355,12 +408,12 @@ impl<'d, 'a> Trail<'d, 'a> {
             began - self.since >= diagnosis.settings.join_timeout
                 && claim.began - began >= diagnosis.moment()
         });
-        let may_be_its_own = match refusal {
-            Some(refusal) => pool
-                .last_edit(diagnosis)
-                .is_some_and(|edit| refusal.last < edit && edit <= claim.began),
-            None => self.said.is_some() || !was_passed_over,
+        let is_for_an_edit = |refusal: &Event| {
+            pool.last_edit()
+                .is_some_and(|edit| refusal.last < edit && edit <= claim.began)
         };
+        let may_be_its_own =
+            refusal.map_or(self.said.is_some() || !was_passed_over, is_for_an_edit);
         may_be_its_own.then_some(claim)
     }
 

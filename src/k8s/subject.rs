@@ -9,13 +9,14 @@ use super::client::Client;
 use super::collection::Collection;
 use super::convert::events::word;
 use super::convert::pending::PodObject;
+use super::convert::trouble::{condition, of_condition, trouble};
 use super::convert::workloads::requirement;
 use super::convert::{each, kind, resource};
 use super::objects::WHOLE;
 use super::source::{Raw, Source};
 use crate::model::text::{clean, clean_name, prefixed};
 use crate::model::{
-    ApiResult, Details, Event, Hearsay, Kind, Listed, PendingPod, PodState, Standing, Subject,
+    ApiResult, Details, Event, Kind, Listed, PendingPod, PodState, Standing, Subject,
 };
 
 const MOST_VOLUMES: usize = 8;
@@ -82,9 +83,7 @@ impl Client {
             join_all(claims.iter().map(|claim| self.volume(namespace, claim))),
             self.sibling_nodes(pod)
         );
-        let is_current = |event: &&Event| {
-            event.about != pod.name || event.about_uid.as_ref().is_none_or(|uid| *uid == pod.uid)
-        };
+        let is_current = |it: &&Event| it.about != pod.name || it.may_be_about(&pod.uid);
         Details {
             events: events
                 .iter()
@@ -127,7 +126,7 @@ impl Client {
     }
 
     async fn sibling_nodes(&self, pod: &PendingPod) -> Option<Vec<String>> {
-        if !matches!(pod.state, PodState::OnNode { .. }) {
+        if !matches!(pod.state, PodState::OnNode(_)) {
             return None;
         }
         let pods = self.of_kind::<Raw>(&kind::<Pod>(), Some(&pod.workload.namespace));
@@ -156,21 +155,13 @@ impl Client {
 
 /// A workload's status has conditions too, and none of the rest.
 fn standing(PodObject { spec, status, .. }: PodObject, warning: Option<Event>) -> Standing {
-    let states = status
-        .container_statuses
-        .iter()
-        .filter_map(|it| it.state.clone()?.waiting);
-    let waiting = states
-        .map(|it| (it.reason, it.message.unwrap_or_default()))
-        .next();
-    let failed = status
-        .conditions()
-        .find(|it| it.is_true() && ["ReplicaFailure", "Failed"].contains(&it.kind.as_str()));
-    let trouble = waiting.or(failed.map(|it| (Some(it.reason.clone()), it.message.clone())));
+    let of_workload = ["ReplicaFailure", "Failed"].map(|kind| condition(&status, kind));
+    let failed = of_workload.iter().flatten().find(|it| it.status == "True");
+    let trouble = failed.map_or(trouble(&status, WHOLE), |it| of_condition(it, WHOLE));
     Standing {
-        phase: (!status.phase.is_empty()).then(|| word(Some(status.phase.clone()))),
+        phase: status.phase.map(|phase| word(Some(phase))),
         node: spec.node_name.as_deref().map(clean_name),
-        trouble: trouble.map(|(reason, message)| (word(reason), Hearsay::new(&message, WHOLE))),
+        trouble: (!trouble.is_routine()).then_some(trouble),
         warning,
     }
 }

@@ -12,11 +12,14 @@ use super::follow::{News, Watches};
 use super::objects::BRIEF;
 use super::reports::report_name;
 use super::source::Source;
-use crate::model::{Background, Claim, Departures, Joins, Mode, Objects, Part, Settings};
+use crate::model::{Background, Claim, Departures, Mode, Objects, Part, Settings};
 
 impl Watches<'_> {
-    /// Nothing here can be written by a tenant. Returns the way to ask for what is known.
-    pub fn for_the_keeper(&mut self, settings: &Settings) -> impl Fn() -> Background + use<> {
+    /// Nothing here can be written by a tenant. Returns the way to add what is known to a background.
+    pub fn for_the_keeper(
+        &mut self,
+        settings: &Settings,
+    ) -> impl Fn(Background) -> Background + use<> {
         let client = self.client;
         let secrets = client.namespaced(&settings.namespace);
         self.wake_on::<Secret>(client.token_secrets());
@@ -41,18 +44,12 @@ impl Watches<'_> {
         let nodes = self.keep(client.pool_nodes(), drop);
         let is_operator = settings.mode == Mode::Operator;
         let requests = is_operator.then(|| self.keep(client.requests(), drop));
-        move || Background {
+        move |rest| Background {
             claims: claims().whole(),
             nodes: nodes().whole(),
-            joins: Joins {
-                requests: requests
-                    .as_ref()
-                    .map(|read| read())
-                    .unwrap_or_default()
-                    .whole(),
-                departures: departed.borrow().clone(),
-            },
-            ..Background::default()
+            requests: requests.as_ref().map_or(rest.requests, |it| it().whole()),
+            departures: departed.borrow().clone(),
+            ..rest
         }
     }
 

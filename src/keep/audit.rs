@@ -16,7 +16,8 @@ use crate::keep::assess::changes;
 use crate::keep::memory::JoinReport;
 use crate::model::time::{HOUR, MINUTE, Time, after, keep_latest, next_after};
 use crate::model::{
-    Claim, Departures, Doubt, Inquiry, JoinRequest, JoinStage, TokenValue, UnexpectedJoin, Why,
+    Claim, Departures, Doubt, Inquiry, JoinRequest, JoinStage, Step, TokenValue, UnexpectedJoin,
+    Why,
 };
 
 /// What a process remembers of the requests that it has seen.
@@ -33,7 +34,7 @@ pub struct Audit {
 impl Audit {
     /// Takes in the end of a pass and the latest inquiry, and returns what the keeper is to remember.
     pub fn account(&mut self, facts: &Assessment, inquiry: &Inquiry) -> JoinReport {
-        let unexpected = self.take_in(inquiry, &facts.background.joins.departures);
+        let unexpected = self.take_in(inquiry, &facts.background.departures);
         self.update(facts);
         JoinReport {
             unapproved: unapproved(facts),
@@ -43,19 +44,17 @@ impl Audit {
 
     /// Adds what the watches show now.
     fn update(&mut self, facts: &Assessment) {
-        let Ok(requests) = &facts.background.joins.requests else {
+        let Ok(requests) = &facts.background.requests else {
             return;
         };
         let (claims, own) = (claims_by_node(facts), own_ids(facts));
         self.settled.retain(|uid| requests.contains_key(uid));
-        for (uid, request) in facts.background.joins.requests() {
-            let registered = claims
-                .get(&request.node)
-                .and_then(|claim| claim.registered_at());
+        for (uid, request) in facts.background.joins() {
+            let registered = claims.get(&request.node).and_then(|claim| claim.registered);
             // Its node registered afterwards, and so was not running yet.
             let is_first = registered.is_some_and(|at| at >= request.created);
             if own.contains(&request.token_id)
-                && (is_first || facts.background.joins.departures.explain(request))
+                && (is_first || facts.background.departures.explain(request))
             {
                 self.settled.insert(uid.clone());
             }
@@ -102,7 +101,7 @@ impl Audit {
             return Vec::new();
         }
         let (claims, own) = (claims_by_node(facts), own_ids(facts));
-        let requests = facts.background.joins.requests();
+        let requests = facts.background.joins();
         requests
             .filter(|(uid, request)| {
                 own.contains(&request.token_id) && !self.settled.contains(*uid)
@@ -125,16 +124,8 @@ impl Audit {
 
 /// By claim, the requests at which overdue VMs are held up for good.
 fn unapproved(facts: &Assessment) -> BTreeMap<String, JoinRequest> {
-    let is_overdue = |claim: &&Claim| {
-        claim
-            .join_deadline(facts.settings)
-            .is_some_and(|at| at <= facts.now)
-    };
-    let by_node = facts
-        .background
-        .joins
-        .requests()
-        .map(|(_, it)| (&it.node, it));
+    let is_overdue = |claim: &&Claim| claim.deadline(facts.settings) <= facts.now;
+    let by_node = facts.background.joins().map(|(_, it)| (&it.node, it));
     let furthest = by_node
         .into_grouping_map()
         .max_by_key(|_, it| (it.stage, Reverse(it.created)));
@@ -145,27 +136,18 @@ fn unapproved(facts: &Assessment) -> BTreeMap<String, JoinRequest> {
             || (furthest.stage == JoinStage::CsrPending && has_waited))
             .then(|| (claim.name.clone(), furthest.clone()))
     };
-    facts
-        .claims()
-        .filter(is_overdue)
-        .filter_map(held_up)
-        .collect()
+    let overdue = booting(facts).filter(is_overdue);
+    overdue.filter_map(held_up).collect()
 }
 
 /// When the passing of time alone may make another request count as not approved.
 pub fn next_deadline(facts: &Assessment) -> Option<Time> {
-    let pending = facts
-        .background
-        .joins
-        .requests()
-        .filter(|(_, it)| !it.is_issued());
+    let pending = facts.background.joins().filter(|(_, it)| !it.is_issued());
     let of_requests: Vec<_> = pending
         .map(|(_, it)| after(it.created, facts.settings.join_timeout))
         .collect();
     of_requests.first()?;
-    let of_claims = facts
-        .claims()
-        .filter_map(|claim| claim.join_deadline(facts.settings));
+    let of_claims = booting(facts).map(|claim| claim.deadline(facts.settings));
     next_after(facts.now, of_claims.chain(of_requests))
 }
 
@@ -200,9 +182,13 @@ fn last_join_by_claims(facts: &Assessment) -> Option<Time> {
     let held_at = changes.rfind(|change| change.token == *held)?.held_at?;
     let since_then = facts.claims().filter(|claim| claim.created > held_at);
     since_then
-        .filter_map(Claim::registered_at)
+        .filter_map(|claim| claim.registered)
         .filter(|&at| facts.now - at >= HOUR)
         .max()
+}
+
+fn booting<'a>(facts: &Assessment<'a>) -> impl Iterator<Item = &'a Claim> + use<'a> {
+    facts.claims().filter(|claim| claim.step == Step::Join)
 }
 
 fn held_ids<'f>(facts: &'f Assessment) -> impl Iterator<Item = &'f str> {
@@ -226,7 +212,7 @@ fn own_ids(facts: &Assessment) -> BTreeSet<String> {
 
 /// The claims, by the name in which their VMs ask. At rest there is no request to look one up for.
 pub fn claims_by_node<'a>(facts: &Assessment<'a>) -> BTreeMap<String, &'a Claim> {
-    if facts.background.joins.requests().next().is_none() {
+    if facts.background.joins().next().is_none() {
         return BTreeMap::new();
     }
     facts

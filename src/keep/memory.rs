@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 
 use crate::model::time::{HOUR, SECOND, Span, Time, after, backoff, earliest, within};
 use crate::model::{
-    Approval, Background, Blocked, Failure, FailureKind, Fingerprint, Holders, JoinRequest, Joins,
-    Mode, ProofAnswer, Settings, Snapshot, StoredState, Token, TokenSecret, Tokens, UnexpectedJoin,
+    Approval, Background, Blocked, Failure, FailureKind, Fingerprint, Holders, JoinRequest, Mode,
+    ProofAnswer, Settings, Snapshot, StoredState, Token, TokenSecret, Tokens, UnexpectedJoin,
     WriteKey,
 };
 
@@ -277,7 +277,7 @@ impl Memory {
         for join in earlier.unexpected.joins {
             self.stored.unexpected.add(join, self.reviewed, now);
         }
-        self.note_certificates(&background.joins, now);
+        self.note_certificates(background, now);
         if let Ok(tokens) = &snapshot.tokens {
             self.count_losses(tokens, now);
         }
@@ -286,7 +286,7 @@ impl Memory {
     /// A later certificate for an own token ends the suspicion that came from requests that were not approved.
     fn weigh_unapproved(&mut self, snapshot: &Snapshot, background: &Background, now: Time) {
         let is_own = |id: &str| snapshot.token(id).is_some_and(TokenSecret::is_own);
-        let requests = background.joins.requests().map(|(_, request)| request);
+        let requests = background.joins().map(|(_, request)| request);
         let issued = requests.filter(|request| request.is_issued() && is_own(&request.token_id));
         let last_issued = issued.map(|request| request.created).max();
 
@@ -313,16 +313,16 @@ impl Memory {
         for join in report.unexpected {
             self.stored.unexpected.add(join, self.reviewed, now);
         }
-        self.note_certificates(&background.joins, now);
+        self.note_certificates(background, now);
         before.0 != self.unapproved || before.1 != self.stored.unexpected
     }
 
     /// Notes the certificates that unexpected joins have got since they were seen.
-    fn note_certificates(&mut self, joins: &Joins, now: Time) {
+    fn note_certificates(&mut self, background: &Background, now: Time) {
         for join in &mut self.stored.unexpected.joins {
             if !join.issued && join.is_open(self.reviewed, now) {
-                join.issued = joins
-                    .requests()
+                join.issued = background
+                    .joins()
                     .any(|(_, request)| request.is_issued() && join.covers(request));
             }
         }

@@ -43,22 +43,18 @@ pub fn known_joins(facts: &Facts) -> Vec<JoinEntry> {
         issued: join.issued,
         unexpected: Some(join.why),
     });
-    let live = facts
-        .background
-        .joins
-        .requests()
-        .filter_map(|(_, request)| {
-            let evidence = unexpected.iter().rfind(|join| join.covers(request));
-            evidence
-                .is_none_or(|join| join.at != request.created)
-                .then(|| JoinEntry {
-                    time: request.created,
-                    node: request.node.clone(),
-                    token: request.token_id.clone(),
-                    issued: request.is_issued(),
-                    unexpected: evidence.map(|join| join.why),
-                })
-        });
+    let live = facts.background.joins().filter_map(|(_, request)| {
+        let evidence = unexpected.iter().rfind(|join| join.covers(request));
+        evidence
+            .is_none_or(|join| join.at != request.created)
+            .then(|| JoinEntry {
+                time: request.created,
+                node: request.node.clone(),
+                token: request.token_id.clone(),
+                issued: request.is_issued(),
+                unexpected: evidence.map(|join| join.why),
+            })
+    });
     let mut joins: Vec<_> = kept.chain(live).collect();
     joins.sort_by_key(|join| (join.unexpected.is_none(), Reverse(join.time)));
     joins

@@ -47,7 +47,7 @@ pub fn certificates(facts: &Facts, earlier: &BTreeSet<String>) -> String {
     if joins.len() > MOST_LISTED {
         lines.push(format!("  and {} more", joins.len() - MOST_LISTED));
     }
-    let unseen = match &facts.background.joins.requests {
+    let unseen = match &facts.background.requests {
         Ok(_) => "Kubernetes keeps a request for an hour".to_owned(),
         Err(failure) => format!("the requests are not known ({failure})"),
     };

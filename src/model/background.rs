@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use crate::model::{
-    ApiResult, AzureFailure, Claim, Failure, FailureKind, Inventory, Joins, ManagedCluster,
-    PoolNode,
+    ApiResult, AzureFailure, Claim, Departures, Failure, FailureKind, Inventory, JoinRequest,
+    ManagedCluster, PoolNode,
 };
 
 /// Cheap to clone, since each step of a pass takes a copy.
@@ -14,7 +14,8 @@ use crate::model::{
 pub struct Background {
     pub claims: ApiResult<Inventory<Claim>>,
     pub nodes: ApiResult<Inventory<PoolNode>>,
-    pub joins: Joins,
+    pub requests: ApiResult<Inventory<JoinRequest>>,
+    pub departures: Arc<Departures>,
     /// Azure's last answer. It outlives a failed poll, since what cannot be seen has not cleared.
     pub managed_cluster: Option<Arc<ManagedCluster>>,
     /// Why the last poll failed, if it did.
@@ -26,7 +27,8 @@ impl Default for Background {
         Self {
             claims: Err(Failure::pending()),
             nodes: Err(Failure::pending()),
-            joins: Joins::default(),
+            requests: Err(Failure::pending()),
+            departures: Arc::default(),
             managed_cluster: None,
             azure_failure: None,
         }
@@ -34,6 +36,13 @@ impl Default for Background {
 }
 
 impl Background {
+    /// The requests that were made with a bootstrap token, each with its UID.
+    pub fn joins(&self) -> impl Iterator<Item = (&String, &JoinRequest)> {
+        let all = self.requests.iter().flat_map(|requests| requests.iter());
+        let all = all.map(|(uid, request)| (uid, request.as_ref()));
+        all.filter(|(_, request)| !request.token_id.is_empty())
+    }
+
     /// Takes in the outcome of a poll of Azure, and says whether it is news.
     pub fn polled(&mut self, outcome: Result<ManagedCluster, AzureFailure>) -> bool {
         match outcome {

@@ -1,13 +1,7 @@
 //! Karpenter's `NodeClaim`s, each of which stands for one VM, and how far that VM got.
 
-use std::fmt;
-
-use super::settings::Settings;
 use crate::model::time::{Span, Time, after};
-
-/// Azure's error code when a NIC is added to a backend pool of type `nodeIP`.
-pub const MIXED_BACKEND_POOL: &str =
-    "CannotMixIPBasedAddressesAndIPConfigurationsOnLoadBalancerBackendAddressPool";
+use crate::model::{Remark, Settings, Step};
 
 /// A `NodeClaim` of the Azure provider.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,123 +11,54 @@ pub struct Claim {
     pub created: Time,
     /// The earliest time that it shows. A restore from a backup makes `created` later than its conditions.
     pub began: Time,
+    /// The step that it is at, from `Launch` on. One that has made a usable Node stays at the last, with no remark.
+    pub step: Step,
+    pub step_began: Time,
+    /// What Karpenter says is amiss at that step.
+    pub remark: Option<Box<Remark>>,
     /// When Azure accepted its VM.
     pub launched: Option<Time>,
+    /// When its Node came.
+    pub registered: Option<Time>,
     pub deleting: bool,
     /// Karpenter has chosen its Node to be replaced or drained.
     pub disrupted: bool,
-    pub image: String,
-    pub vm: VmKind,
-    pub phase: ClaimPhase,
-    /// Its Node's name, once that has registered.
-    pub node: Option<String>,
-    /// Set while its Node has registered and Karpenter does not count it as initialized.
-    pub unusable: Option<Box<Remark>>,
-    /// Why Karpenter does not register a Node that it has found, if it says.
-    pub not_registered: Option<String>,
     /// Karpenter has found that its Node is not what the pool asks for, and will replace it.
     pub drift: Option<Box<Remark>>,
-}
-
-/// What may set a VM apart from others with the same image. A field is empty until Karpenter has chosen.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct VmKind {
-    pub has_gpu: bool,
+    /// This and the next two are empty until Karpenter has chosen.
+    pub image: String,
     pub size: String,
     pub zone: String,
-}
-
-/// A condition that says what is amiss, in Karpenter's words.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Remark {
-    pub since: Time,
-    pub reason: String,
-    pub message: String,
-}
-
-/// What Karpenter says of a claim.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum ClaimPhase {
-    #[default]
-    Launching,
-    LaunchFailed(LaunchError),
-    /// Azure has accepted the VM, and no Node has come yet.
-    Launched {
-        at: Time,
-        provider_id: String,
-    },
-    Registered {
-        at: Time,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct LaunchError {
-    /// Azure's code, or else Karpenter's reason.
-    pub code: String,
-    pub message: String,
-}
-
-impl fmt::Display for LaunchError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.message.as_str() {
-            "" => write!(f, "{}", self.code),
-            message => write!(f, "{} ({message})", self.code),
-        }
-    }
+    pub has_gpu: bool,
+    /// Kept only while its VM is awaited.
+    pub provider_id: Option<String>,
+    pub node: Option<String>,
 }
 
 impl Claim {
-    pub fn is_registered(&self) -> bool {
-        matches!(self.phase, ClaimPhase::Registered { .. })
-    }
-
-    pub fn registered_at(&self) -> Option<Time> {
-        match self.phase {
-            ClaimPhase::Registered { at } => Some(at),
-            _ => None,
-        }
-    }
-
-    /// When its VM is overdue, while that is awaited.
-    pub fn join_deadline(&self, settings: &Settings) -> Option<Time> {
-        let ClaimPhase::Launched { at, .. } = self.phase else {
-            return None;
-        };
-        Some(after(at, self.patience(settings)))
-    }
-
     /// How long each step may take. A GPU's driver is installed before the kubelet starts, and its plugin after.
     pub fn patience(&self, settings: &Settings) -> Span {
-        settings.join_timeout * if self.vm.has_gpu { 3 } else { 1 }
+        settings.join_timeout * if self.has_gpu { 3 } else { 1 }
     }
 
-    /// Known while its VM is awaited.
-    pub fn provider_id(&self) -> Option<&str> {
-        match &self.phase {
-            ClaimPhase::Launched { provider_id, .. } if !provider_id.is_empty() => {
-                Some(provider_id)
-            }
-            _ => None,
-        }
+    /// When its step is overdue.
+    pub fn deadline(&self, settings: &Settings) -> Time {
+        after(self.step_began, self.patience(settings))
     }
 
-    pub fn launch_error(&self) -> Option<&LaunchError> {
-        match &self.phase {
-            ClaimPhase::LaunchFailed(error) => Some(error),
-            _ => None,
-        }
+    pub fn launch_error(&self) -> Option<&Remark> {
+        self.remark.as_deref().filter(|_| self.step == Step::Launch)
     }
 
     /// The names in which its kubelet may ask for a certificate.
     pub fn vm_names(&self) -> impl Iterator<Item = String> + use<> {
-        let by_id = self.provider_id().and_then(|id| id.rsplit('/').next());
-        let names = [
-            Some(vm_name(&self.name)),
-            by_id.map(str::to_owned),
-            self.node.clone(),
-        ];
-        names.into_iter().flatten()
+        let by_id = self
+            .provider_id
+            .iter()
+            .filter_map(|id| id.rsplit('/').next());
+        let mut names = vec![vm_name(&self.name)];
+        names.extend(by_id.map(str::to_owned).chain(self.node.clone()));
+        names.into_iter()
     }
 
     pub fn node_name(&self) -> String {

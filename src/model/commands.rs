@@ -8,6 +8,11 @@ impl Settings {
         format!("kubectl{} {arguments}", self.kubectl_flags)
     }
 
+    /// Such as `kubectl describe node 'a'`.
+    pub fn kubectl_on(&self, verb_and_kind: &str, name: &str) -> String {
+        self.kubectl(&format!("{verb_and_kind} {}", quoted(name)))
+    }
+
     /// A `kubectl` command in Karpenter's namespace.
     pub fn kubectl_here(&self, arguments: &str) -> String {
         self.kubectl(&format!("-n {} {arguments}", self.namespace))

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use itertools::{Either, Itertools};
 use regex_lite::Regex;
 
-use crate::model::LaunchError;
+use crate::model::Remark;
 use crate::model::text::{abridged, clean_within, pattern};
 use crate::model::time::Time;
 
@@ -82,7 +82,14 @@ pub struct Event {
     pub last: Time,
     pub message: Hearsay,
     /// For the two kinds of failed launch that leave nothing else behind.
-    pub launch_error: Option<Box<LaunchError>>,
+    pub launch_error: Option<Box<Remark>>,
+}
+
+impl Event {
+    /// A `StatefulSet`'s pod has the name of the one before it.
+    pub fn may_be_about(&self, uid: &str) -> bool {
+        self.about_uid.as_ref().is_none_or(|own| own == uid)
+    }
 }
 
 /// An error in Karpenter's log.

@@ -1,10 +1,9 @@
 //! What it takes to account for every join: the certificate requests, the claims that are gone, and a closer look.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
+use crate::model::JoinStage;
 use crate::model::time::{HOUR, Span, Time, after};
-use crate::model::{ApiResult, Failure, Inventory, JoinStage};
 
 /// Stands for the node in a request whose subject is not that of a kubelet.
 pub const NO_NODE: &str = "(no node name)";
@@ -13,31 +12,6 @@ pub const NO_NODE: &str = "(no node name)";
 const LINGER: Span = Span::minutes(5);
 /// As many as AKS allows nodes in a cluster.
 const MOST_DEPARTURES: usize = 5000;
-
-/// The part of the background that is about joins.
-#[derive(Clone, Debug)]
-pub struct Joins {
-    pub requests: ApiResult<Inventory<JoinRequest>>,
-    pub departures: Arc<Departures>,
-}
-
-impl Default for Joins {
-    fn default() -> Self {
-        Self {
-            requests: Err(Failure::pending()),
-            departures: Arc::default(),
-        }
-    }
-}
-
-impl Joins {
-    /// Those that were made with a bootstrap token, each with its UID.
-    pub fn requests(&self) -> impl Iterator<Item = (&String, &JoinRequest)> {
-        let all = self.requests.iter().flat_map(|requests| requests.iter());
-        let all = all.map(|(uid, request)| (uid, request.as_ref()));
-        all.filter(|(_, request)| !request.token_id.is_empty())
-    }
-}
 
 /// A request for a kubelet's first certificate (a CSR).
 #[derive(Clone, Debug, PartialEq)]

@@ -1,7 +1,7 @@
 //! Karpenter's pods and Deployment, cut down to what joinkeeper needs.
 
 use crate::model::time::Time;
-use crate::model::{ClusterName, Edit, Network, Placement, TokenValue, Version};
+use crate::model::{ClusterName, Edit, Hearsay, Network, Placement, TokenValue, Version};
 
 /// The variable that Karpenter reads its token from.
 pub const TOKEN_VARIABLE: &str = "KUBELET_BOOTSTRAP_TOKEN";
@@ -22,7 +22,7 @@ pub struct Pod {
     pub started: Option<Time>,
     /// How often it has started again. Each start reads the Secret anew.
     pub restarts: i32,
-    pub trouble: Option<Trouble>,
+    pub trouble: Trouble,
     pub node: Option<String>,
     pub placement: Placement,
     pub spec: KarpenterSpec,
@@ -35,11 +35,11 @@ impl Pod {
 
     /// Its status can lag behind a container that already runs.
     pub fn is_starting(&self) -> bool {
-        self.started.is_none() && self.node.is_some() && self.trouble.is_none()
+        self.started.is_none() && self.node.is_some() && self.trouble.is_routine()
     }
 
     pub fn is_unschedulable(&self) -> bool {
-        matches!(self.trouble, Some(Trouble::Unschedulable(_)))
+        self.trouble.reason == "Unschedulable"
     }
 
     pub fn may_have_read_secret(&self) -> bool {
@@ -51,16 +51,21 @@ impl Pod {
     }
 }
 
-/// Why a pod does not run, with Kubernetes' own words for it.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Trouble {
-    Unschedulable(String),
-    ImagePull(String),
-    CrashLoop {
-        container: String,
-    },
-    /// Any other reason for a container to wait. Most of these pass by themselves.
-    Waiting(String),
+/// Why a pod does not run, in the scheduler's or the kubelet's words.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trouble {
+    /// Such as `Unschedulable` or `CrashLoopBackOff`. Empty if none is given.
+    pub reason: String,
+    pub message: Hearsay,
+    /// Empty unless it is about one container.
+    pub container: String,
+}
+
+impl Trouble {
+    /// Every pod passes through these.
+    pub fn is_routine(&self) -> bool {
+        ["", "ContainerCreating", "PodInitializing"].contains(&self.reason.as_str())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

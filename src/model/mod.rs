@@ -21,6 +21,7 @@ mod pending;
 mod placement;
 mod pool;
 mod reason;
+mod remark;
 mod report;
 mod settings;
 mod snapshot;
@@ -35,6 +36,6 @@ mod write;
 pub use self::{
     aks::*, background::*, claim::*, event::*, failure::*, finding::*, install::*, joins::*,
     karpenter::*, listed::*, lookups::*, node::*, objects::*, pending::*, placement::*, pool::*,
-    reason::*, report::*, settings::*, snapshot::*, stored::*, subject::*, token::*, version::*,
-    write::*,
+    reason::*, remark::*, report::*, settings::*, snapshot::*, stored::*, subject::*, token::*,
+    version::*, write::*,
 };

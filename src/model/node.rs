@@ -14,14 +14,8 @@ pub struct Node {
     pub agent_pool: Option<String>,
     pub region: Option<String>,
     pub kubelet: Option<Version>,
-    pub not_ready: Option<Box<NotReady>>,
+    /// What is said of it while it is not ready.
+    pub not_ready: Option<Hearsay>,
     /// When it last became ready, or ceased to be.
     pub changed: Time,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct NotReady {
-    /// Its kubelet has stopped reporting.
-    pub is_silent: bool,
-    pub message: Hearsay,
 }

@@ -1,7 +1,7 @@
 //! Pods that are Pending. A tenant has written all of this.
 
 use crate::model::time::Time;
-use crate::model::{Hearsay, Placement};
+use crate::model::{Placement, Trouble};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PendingPod {
@@ -10,8 +10,7 @@ pub struct PendingPod {
     pub workload: Workload,
     pub since: Time,
     pub state: PodState,
-    /// The scheduler's words, or the kubelet's once it has a node.
-    pub message: Hearsay,
+    pub trouble: Trouble,
     /// `None` if they are too large to keep. No pool is then ruled out, or blamed.
     pub demands: Option<Box<Demands>>,
 }
@@ -26,15 +25,15 @@ pub struct Workload {
     pub kind: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum PodState {
     /// The scheduler has found no node for it, so it is Karpenter's to make one.
     #[default]
     Unschedulable,
     /// Karpenter makes no node for it, for this reason.
     NotKarpenters(&'static str),
-    /// It has a node, and the kubelet has not started it, for this reason if it gives one.
-    OnNode { node: String, reason: String },
+    /// It has this node, and the kubelet has not started it.
+    OnNode(String),
 }
 
 /// What a pod asks for.

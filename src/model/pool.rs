@@ -2,31 +2,35 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::model::time::Time;
-use crate::model::{Edit, LaunchError, NodeRequirement, Taint, Version};
+use crate::model::{Edit, NODE_POOL, NodeRequirement, Remark, Taint, Version};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pool {
     pub name: String,
     pub class: String,
-    pub readiness: Readiness,
+    /// Karpenter has seen it, and is new enough to give it the condition `Ready`.
+    pub has_status: bool,
+    pub unready: Option<Remark>,
     /// Those of its template, and one for each of its labels.
     pub requirements: Vec<NodeRequirement>,
     pub taints: Vec<Taint>,
     pub limits: Vec<Limit>,
     /// Set for a static pool, which keeps this many nodes and makes none for pods.
     pub replicas: Option<usize>,
-    pub registration: Registration,
+    /// This and the next are the condition `NodeRegistrationHealthy`: what it remembers of claims that are gone.
+    pub has_made_nodes: bool,
+    pub first_failure: Option<Remark>,
     pub spec: Spec,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeClass {
     pub name: String,
-    pub deleting: bool,
-    pub readiness: Readiness,
+    pub unready: Option<Remark>,
     /// The version that new VMs get.
     pub kubernetes_version: Option<Version>,
     pub spec: Spec,
@@ -43,25 +47,6 @@ pub struct Spec {
     pub owner: Option<String>,
 }
 
-/// The condition `Ready`.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Readiness {
-    /// There is no such condition. Karpenter has not seen the object, or is too old to set one.
-    #[default]
-    NoStatus,
-    Ready,
-    NotReady(Unready),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Unready {
-    pub since: Time,
-    /// Karpenter has found a fault, and is not merely still checking.
-    pub failed: bool,
-    /// The condition that is the cause, in words.
-    pub message: String,
-}
-
 /// One entry of a pool's `limits`, with the quantities as Karpenter writes them.
 #[derive(Clone, Debug, PartialEq, Serialize, derive_more::Display)]
 #[display("{used} of {allowed} {resource}")]
@@ -74,20 +59,16 @@ pub struct Limit {
     pub amounts: Option<(f64, f64)>,
 }
 
-/// The condition `NodeRegistrationHealthy`: what the pool remembers of claims that are gone.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Registration {
-    #[default]
-    Unknown,
-    Healthy,
-    Failed {
-        since: Time,
-        /// `None` if VMs were launched and did not register.
-        launch_error: Option<LaunchError>,
-    },
-}
-
 impl Pool {
+    /// Its requirements in words, but for the label that every pool gives.
+    pub fn allows(&self) -> String {
+        let mut own = self.requirements.iter().filter(|it| it.key != NODE_POOL);
+        match own.join(", ").as_str() {
+            "" => "any size".to_owned(),
+            words => words.to_owned(),
+        }
+    }
+
     /// Its owner has switched it off. A limit of no GPUs, say, still allows nodes.
     pub fn is_parked(&self) -> bool {
         let forbids_all = |limit: &Limit| {

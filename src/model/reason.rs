@@ -4,12 +4,14 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
 /// Karpenter runs, a `NodePool` makes a claim, Azure makes the VM, its token joins, and the Node is usable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Step {
     Karpenter,
     NodePool,
+    /// Where a claim begins.
+    #[default]
     Launch,
     Join,
     Node,

@@ -1,6 +1,6 @@
 //! The object that `why` is asked about, and what is read for it alone.
 
-use crate::model::{Event, PendingPod, Workload};
+use crate::model::{Event, PendingPod, Trouble, Workload};
 
 /// With the short names that kubectl has.
 #[derive(
@@ -70,7 +70,7 @@ pub struct Standing {
     pub phase: Option<String>,
     pub node: Option<String>,
     /// A container's reason to wait, such as `CrashLoopBackOff`, or a condition that says why there is no pod.
-    pub trouble: Option<(String, crate::model::Hearsay)>,
+    pub trouble: Option<Trouble>,
     /// A workload's newest Warning Event. A `StatefulSet` or a Job says only there that it cannot create a pod.
     pub warning: Option<Event>,
 }

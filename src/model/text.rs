@@ -1,5 +1,6 @@
 //! Makes text from outside safe to show in a log, an Event or a terminal.
 
+use std::fmt::Display;
 use std::sync::LazyLock;
 
 use itertools::Itertools;
@@ -151,7 +152,7 @@ pub fn quoted(word: &str) -> String {
 }
 
 /// The value after its prefix, or nothing if there is no value.
-pub fn prefixed(prefix: &str, value: Option<impl std::fmt::Display>) -> String {
+pub fn prefixed(prefix: &str, value: Option<impl Display>) -> String {
     value.map_or(String::new(), |value| format!("{prefix}{value}"))
 }
 
@@ -161,13 +162,23 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// The first three names, and how many more there are.
-pub fn a_few<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+pub fn a_few(names: impl IntoIterator<Item = impl Display>) -> String {
     let mut names = names.into_iter();
     let shown = names.by_ref().take(3).join(", ");
     match names.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),
     }
+}
+
+/// The first lines, and one that counts the rest. A last line that counted only one would save nothing.
+pub fn at_most(most: usize, lines: impl IntoIterator<Item = String>, more: &str) -> Vec<String> {
+    let mut lines = Vec::from_iter(lines);
+    if lines.len() > most.saturating_add(1) {
+        let rest = lines.drain(most..).count();
+        lines.push(format!("and {rest} more{more}"));
+    }
+    lines
 }
 
 /// An error with its causes, each said once.

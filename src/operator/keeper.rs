@@ -55,18 +55,7 @@ impl Keeper {
         let mut watches = Watches::new(&client, tasks, &settings, urgent);
         watches.background = background.clone();
         let inventories = watches.for_the_keeper(&settings);
-        let background = move || {
-            let Background {
-                managed_cluster,
-                azure_failure,
-                ..
-            } = polled.borrow().clone();
-            Background {
-                managed_cluster,
-                azure_failure,
-                ..inventories()
-            }
-        };
+        let background = move || inventories(polled.borrow().clone());
         Self {
             reporter: KeeperReporter::new(reporter),
             reconciler: Reconciler::new(Live::new(client, background), settings),

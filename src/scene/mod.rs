@@ -16,10 +16,11 @@ use crate::keep::plan::{Step, TokenOutlook, plan};
 use crate::keep::{Assessment, Memory, Plan};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Span, Time};
 use crate::model::{
-    Approval, Background, Candidates, Claim, ClaimPhase, Deployment, EventKind, Failure,
-    FailureKind, Holders, KarpenterSpec, Listed, Lookups, Mode, NodeClass, Objects, Origin, Owner,
-    Pod, PodToken, Pool, ProofAnswer, Publication, Readiness, Settings, SharedSettings, Snapshot,
-    Source, StalePods, StoredState, Target, Token, TokenSecret, TokenValue, Trigger, Wiring, Write,
+    self, Approval, Background, Candidates, Claim, Deployment, EventKind, Failure, FailureKind,
+    Hearsay, Holders, KarpenterSpec, Listed, Lookups, Mode, NodeClass, Objects, Origin, Owner, Pod,
+    PodToken, Pool, ProofAnswer, Publication, Remark, Settings, SharedSettings, Snapshot, Source,
+    StalePods, StoredState, Target, Token, TokenSecret, TokenValue, Trigger, Trouble, Wiring,
+    Write,
 };
 
 pub const START: Time = Time::from_timestamp(1_800_000_000, 0).unwrap();
@@ -126,14 +127,49 @@ pub fn target(uid: &str) -> Target {
     }
 }
 
-pub fn claim(name: &str, created: Time, phase: ClaimPhase) -> Claim {
+/// A claim that is being launched.
+pub fn claim(name: &str, created: Time) -> Claim {
     Claim {
         name: name.into(),
         pool: "default".into(),
         created,
         began: created,
-        phase,
+        step_began: created,
         ..Claim::default()
+    }
+}
+
+impl Claim {
+    pub fn refused(mut self, code: &str) -> Self {
+        self.remark = Some(Box::new(remark(code)));
+        self
+    }
+
+    pub fn launched_at(mut self, at: Time) -> Self {
+        (self.step, self.step_began, self.launched) = (model::Step::Join, at, Some(at));
+        self
+    }
+
+    pub fn registered_at(mut self, at: Time) -> Self {
+        (self.step, self.step_began, self.registered) = (model::Step::Node, at, Some(at));
+        self
+    }
+}
+
+pub fn remark(reason: &str) -> Remark {
+    Remark {
+        since: START,
+        reason: reason.into(),
+        message: "no".into(),
+        is_false: true,
+    }
+}
+
+pub fn trouble(reason: &str, message: &str) -> Trouble {
+    Trouble {
+        reason: reason.into(),
+        message: Hearsay::new(message, message.len()),
+        container: "controller".into(),
     }
 }
 
@@ -141,7 +177,7 @@ pub fn pool(name: &str) -> Pool {
     Pool {
         name: name.into(),
         class: "default".into(),
-        readiness: Readiness::Ready,
+        has_status: true,
         ..Pool::default()
     }
 }
@@ -225,7 +261,7 @@ impl Scene {
         };
         let class = NodeClass {
             name: "default".into(),
-            readiness: Readiness::Ready,
+
             ..NodeClass::default()
         };
         Self {

@@ -80,8 +80,7 @@ pub fn unreachable(finding: &Finding) -> String {
 }
 
 fn waiting(screen: &mut Screen, diagnosis: &Diagnosis, most: usize) {
-    let row = |waiting| {
-        let row = WaitingRow::new(diagnosis, waiting);
+    let row = |row: WaitingRow| {
         let step = row.step.map_or("-".to_owned(), |step| step.to_string());
         [
             format!("{}/{}", row.namespace, row.workload),
@@ -97,7 +96,12 @@ fn waiting(screen: &mut Screen, diagnosis: &Diagnosis, most: usize) {
         );
         screen.table(
             ["WORKLOAD", "PODS", "FOR", "STEP", "WHY"],
-            diagnosis.waiting.iter().take(most).map(row).collect(),
+            diagnosis
+                .waiting_rows()
+                .into_iter()
+                .take(most)
+                .map(row)
+                .collect(),
         );
     }
     if let Some(rest @ [_, ..]) = diagnosis.waiting.get(most..) {

@@ -7,67 +7,65 @@ use crate::diagnose::attempts::{Attempt, Outcome};
 use crate::diagnose::hints::{az_cluster, read_the_vm_s_logs};
 use crate::diagnose::known_faults::faults_with;
 use crate::diagnose::pools::JudgedPool;
-use crate::diagnose::workloads::{Cause, Diagnosis, Waiting};
-use crate::model::text::{prefixed, quoted};
+use crate::diagnose::workloads::{Cause, Diagnosis};
+use crate::model::text::prefixed;
 use crate::model::time::brief;
 use crate::model::{Holds, JoinStage, Problem, Step};
 
 pub fn stuck(diagnosis: &Diagnosis, pool: &JudgedPool, failed: &[&Attempt]) -> Option<Problem> {
-    let settings = diagnosis.settings;
-    let named = failed
-        .iter()
-        .copied()
-        .filter(|it| !it.name.is_empty())
-        .collect_vec();
-    let token = about_the_token(diagnosis, !named.is_empty());
-    let Some(newest) = named.first() else {
-        let message = format!(
-            "its last VMs did not join, and it has had NodeRegistrationHealthy=False {}. {token}",
-            diagnosis.since(failed.first()?.began)
-        );
-        let Some(awaited) = pool.under_way.filter(|it| it.step == Step::Join) else {
-            let remedy = "Look again while a NodeClaim is waiting, to see how far its VM gets:";
-            let command = settings.kubectl("get nodeclaims");
-            return Some(Problem::new(message, remedy).with_command(command));
-        };
-        let so_far = how_far(awaited.stage);
-        let message = format!("{message} For NodeClaim {}, so far {so_far}.", awaited.name);
-        return Some(with_advice(diagnosis, message, awaited));
+    let named = failed.iter().copied().filter(|it| !it.name.is_empty());
+    let named = named.collect_vec();
+    let (what, shown) = match named.first() {
+        Some(newest) => {
+            let patience = brief(newest.patience(diagnosis.settings));
+            (
+                format!("no node came within {patience} of launch."),
+                named.clone(),
+            )
+        }
+        // Only the pool's condition remembers them, so the next VM has to show how far they get.
+        None => (
+            format!(
+                "its last VMs did not join, and it has had NodeRegistrationHealthy=False {}.",
+                diagnosis.since(failed.first()?.began)
+            ),
+            Vec::from_iter(pool.under_way.filter(|it| it.step == Step::Join)),
+        ),
     };
-    let by_stage = named
+    let by_stage = shown
         .iter()
         .copied()
         .into_group_map_by(|it| how_far(it.stage));
-    let mut stages = by_stage
-        .iter()
-        .sorted_by_key(|(words, _)| **words)
-        .map(|(words, alike)| format!("For {}, {words}.", claims(alike)));
-    let message = format!(
-        "no node came within {} of launch. {} {token}{}",
-        brief(newest.patience(settings)),
-        stages.join(" "),
-        prefixed(" Karpenter says ", newest.not_registered.as_ref())
-    );
-    Some(with_advice(diagnosis, message, newest))
+    let stages = by_stage.iter().sorted_by_key(|(words, _)| **words);
+    let stages = stages.map(|(words, alike)| format!("For {}, {words}.", claims(alike)));
+    let token = about_the_token(diagnosis, !named.is_empty());
+    let remark = shown.first().and_then(|it| it.remark.as_ref());
+    let message = chain!([what], stages, [token]).join(" ") + &prefixed(" Karpenter says ", remark);
+    let (remedy, command) = advice(diagnosis, shown.first().copied());
+    Some(Problem::new(message, remedy).with_command(command))
 }
 
-fn with_advice(diagnosis: &Diagnosis, message: String, claim: &Attempt) -> Problem {
+fn advice(diagnosis: &Diagnosis, claim: Option<&Attempt>) -> (String, String) {
     let settings = diagnosis.settings;
-    let (remedy, command) = match claim.stage {
+    let list = settings.kubectl("get nodeclaims");
+    let Some(claim) = claim else {
+        let remedy = "Look again while a NodeClaim is waiting, to see how far its VM gets:";
+        return (remedy.to_owned(), list);
+    };
+    match claim.stage {
         JoinStage::CsrPending | JoinStage::CsrDenied => (
             "Check what approves and signs CSRs in this cluster. A denied CSR's conditions say who denied it, and why:".to_owned(),
             settings.kubectl("get csr"),
         ),
         JoinStage::Joined => (
             "Karpenter finds a Node by its provider id, which cloud-node-manager sets, so check that the Node has one:".to_owned(),
-            settings.kubectl(&format!("describe node {}", quoted(&claim.node_name()))),
+            settings.kubectl_on("describe node", &claim.node_name()),
         ),
         _ => {
-            let read_logs = claim.provider_id().filter(|_| claim.exists).and_then(read_the_vm_s_logs);
-            (on_the_vm(diagnosis, claim), read_logs.unwrap_or_else(|| settings.kubectl("get nodeclaims")))
+            let vm = claim.provider_id.as_deref().filter(|_| claim.exists);
+            (on_the_vm(diagnosis, claim), vm.and_then(read_the_vm_s_logs).unwrap_or(list))
         }
-    };
-    Problem::new(message, remedy).with_command(command)
+    }
 }
 
 fn how_far(stage: JoinStage) -> &'static str {
@@ -88,15 +86,11 @@ fn how_far(stage: JoinStage) -> &'static str {
 /// A pool's condition may date from another token.
 fn about_the_token(diagnosis: &Diagnosis, is_recent: bool) -> String {
     match diagnosis.holds() {
-        Holds::Working(ids) => format!(
-            "{} token {}, which works.",
-            if is_recent {
-                "It is not the token: Karpenter holds"
-            } else {
-                "Karpenter now holds"
-            },
+        Holds::Working(ids) if is_recent => format!(
+            "It is not the token: Karpenter holds token {}, which works.",
             ids.join(" or ")
         ),
+        Holds::Working(_) => "Karpenter now holds a token that works.".to_owned(),
         Holds::Nothing => "Karpenter's provision mode uses no token.".to_owned(),
         Holds::Dead | Holds::Unknown => {
             "joinkeeper cannot see which token Karpenter gave them.".to_owned()
@@ -108,14 +102,15 @@ fn about_the_token(diagnosis: &Diagnosis, is_recent: bool) -> String {
 fn on_the_vm(diagnosis: &Diagnosis, failed: &Attempt) -> String {
     let version = prefixed(" ", diagnosis.provider_version());
     let known_fault = diagnosis.kubernetes_version().and_then(|kubernetes| {
-        let fault = *faults_with(diagnosis, kubernetes).first()?;
+        let fault = faults_with(diagnosis, kubernetes).next()?;
         Some(format!("Upgrade Karpenter to {} or later. With Kubernetes {kubernetes}, Karpenter{version} {}.", fault.fixed_in, fault.what))
     });
     // Karpenter takes each new image by itself, and several have needed a newer provider.
-    let has_joined = diagnosis
+    let mut joined = diagnosis
         .attempts
         .iter()
-        .any(|it| it.is_registered() && it.image == failed.image);
+        .filter(|it| it.registered.is_some());
+    let has_joined = joined.any(|it| it.image == failed.image);
     let untried_image = (!has_joined && !failed.image.is_empty()).then(|| {
         let then = if diagnosis.is_managed() {
             "name it in a support request".to_owned()
@@ -143,21 +138,13 @@ fn on_the_vm(diagnosis: &Diagnosis, failed: &Attempt) -> String {
 
 /// VMs that were given a token that is now dead.
 pub fn doomed(diagnosis: &Diagnosis) -> Option<Problem> {
-    let doomed = diagnosis
-        .attempts
-        .iter()
-        .filter(|it| it.outcome == Outcome::Doomed)
-        .collect_vec();
+    let all = diagnosis.attempts.iter();
+    let doomed = all.filter(|it| it.outcome == Outcome::Doomed).collect_vec();
     doomed.first()?;
-    let is_nominated = |it: &&Waiting| {
-        doomed
-            .iter()
-            .any(|claim| it.cause == Cause::BadClaim(&claim.name))
-    };
-    let waiting = who_waits(
-        diagnosis,
-        &diagnosis.waiting.iter().filter(is_nominated).collect_vec(),
-    );
+    let nominated = doomed
+        .iter()
+        .flat_map(|it| diagnosis.waiting_for(Cause::BadClaim(&it.name)));
+    let waiting = who_waits(diagnosis, &nominated.collect_vec());
     let message = format!(
         "Karpenter made {} while it held a token that is now dead. No VM with that token can join.{}",
         claims(&doomed),
@@ -169,9 +156,6 @@ pub fn doomed(diagnosis: &Diagnosis) -> Option<Problem> {
         return Some(Problem::new(message, wait));
     }
     let remedy = format!("{wait} Once it holds a working token, you can save that wait:");
-    Some(Problem::new(message, remedy).with_command(delete(
-        diagnosis,
-        "nodeclaim",
-        doomed.iter().map(|it| &it.name),
-    )))
+    let command = delete(diagnosis, "nodeclaim", doomed.iter().map(|it| &it.name));
+    Some(Problem::new(message, remedy).with_command(command))
 }

@@ -5,58 +5,44 @@ use crate::diagnose::attempts::Attempt;
 use crate::diagnose::hints::{az_cluster, for_a_launch, is_shortage, or_ask_support, region};
 use crate::diagnose::pools::{JudgedPool, State};
 use crate::diagnose::workloads::Diagnosis;
-use crate::model::text::{count, prefixed};
 use crate::model::{MIXED_BACKEND_POOL, Problem};
 
 pub fn failed(diagnosis: &Diagnosis, pool: &JudgedPool, failed: &[&Attempt]) -> Option<Problem> {
-    let usable = pool.usable_claims();
-    let size = pool
-        .pool
-        .and_then(|it| it.replicas)
-        .map(|wanted| format!("{usable} of {}.", count(wanted, "node")));
-    let size = prefixed(" It is static, with ", size);
-    let support = or_ask_support(diagnosis);
-    let reports = if failed.first()?.exists {
-        "describe nodeclaims"
-    } else {
-        "get events -n default --field-selector involvedObject.kind=NodeClaim"
+    let error = failed.iter().find_map(|it| it.launch_error());
+    let (said, remedy) = match error {
+        Some(error) => (format!("The latest error is {error}"), for_a_launch(error)),
+        None => (
+            "Karpenter gives no error.".to_owned(),
+            "Check that Karpenter is at work, and that one of its replicas holds the Lease.",
+        ),
     };
-    let Some(error) = failed.iter().find_map(|it| it.launch_error()) else {
-        let message = format!(
-            "Karpenter has not launched {}, and gives no error.{size}",
-            claims(failed)
-        );
-        let remedy = format!(
-            "Check that Karpenter is at work, and that one of its replicas holds the Lease.{support}"
-        );
-        return Some(Problem::new(message, remedy).with_command(log_or(diagnosis, reports)));
-    };
+    let size = pool.static_size().map_or(String::new(), |(has, wants)| {
+        format!(" It is static, with {has} of {wants} nodes.")
+    });
     let message = format!(
-        "no VM could be launched for {}.{size} The latest error is {error}",
+        "no VM could be launched for {}.{size} {said}",
         claims(failed)
     );
-    let command = if is_shortage(error) {
-        format!(
-            "az vm list-usage --location {} --output table",
-            region(diagnosis)
-        )
+    let command = if error.is_some_and(is_shortage) {
+        let region = region(diagnosis);
+        format!("az vm list-usage --location {region} --output table")
+    } else if failed.first()?.exists {
+        log_or(diagnosis, "describe nodeclaims")
     } else {
-        log_or(diagnosis, reports)
+        let events = "get events -n default --field-selector involvedObject.kind=NodeClaim";
+        log_or(diagnosis, events)
     };
-    Some(Problem::new(message, format!("{}{support}", for_a_launch(error))).with_command(command))
+    let remedy = format!("{remedy}{}", or_ask_support(diagnosis));
+    Some(Problem::new(message, remedy).with_command(command))
 }
 
 /// Karpenter skips such a backend pool once it has addresses, so many clusters work with one.
 pub fn ip_based_backend_pool(diagnosis: &Diagnosis) -> Option<Problem> {
-    let mut failures = diagnosis.judged.iter().flat_map(|pool| &pool.failures);
-    let is_refused = failures.any(|it| {
-        it.launch_error()
-            .is_some_and(|error| error.code == MIXED_BACKEND_POOL)
-    });
-    let is_untried = diagnosis
-        .judged
-        .iter()
-        .all(|pool| pool.state == State::Untried);
+    let pools = || diagnosis.judged.iter();
+    let failures = pools().flat_map(|pool| &pool.failures);
+    let mut errors = failures.filter_map(|it| it.launch_error());
+    let is_refused = errors.any(|error| error.reason == MIXED_BACKEND_POOL);
+    let is_untried = pools().all(|pool| pool.state == State::Untried);
     let is_likely = is_untried && diagnosis.azure().is_some_and(|it| it.ip_based_backend_pool);
     if !is_refused && !is_likely {
         return None;
@@ -67,9 +53,6 @@ pub fn ip_based_backend_pool(diagnosis: &Diagnosis) -> Option<Problem> {
         "az aks update {} --load-balancer-backend-pool-type nodeIPConfiguration",
         az_cluster(diagnosis)
     );
-    Some(
-        Problem::new(message, remedy)
-            .with_command(update)
-            .may_spoil_nodes(),
-    )
+    let problem = Problem::new(message, remedy).with_command(update);
+    Some(problem.may_spoil_nodes())
 }

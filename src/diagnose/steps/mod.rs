@@ -16,82 +16,76 @@ use super::compare::{changes, differences};
 use super::pools::{Block, JudgedPool, State};
 use super::verdict::stops_joins;
 use super::workloads::{Cause, Diagnosis};
-use crate::model::text::{a_few, count, prefixed};
+use crate::model::text::{a_few, at_most, prefixed};
 use crate::model::{Finding, LogLine, Problem, Reason, Step, in_order};
 pub use access::unchecked;
 pub use karpenter::{down, never_seen};
 pub use node::dead_nodes;
-pub use nodepool::at_its_limit;
-pub use waiting::of_waiting;
-use words::{LONGEST_QUOTE, who_waits};
+pub use waiting::advice;
+use words::{MOST_SHOWN, quotation, who_waits};
 
-const MOST_SHOWN: usize = 3;
+type Check = fn(&Diagnosis) -> Option<Problem>;
+
+/// What is about no one pool.
+const CHECKS: [(Reason, Check); 14] = [
+    (Reason::KarpenterDown, |input| karpenter::down(input)),
+    (Reason::KarpenterDown, karpenter::never_seen),
+    (Reason::KarpenterTooOld, setup::too_old),
+    (Reason::KarpenterMisconfigured, setup::misconfigured),
+    (Reason::NodePoolBlocked, nodepool::none_for_pods),
+    (Reason::IpBasedBackendPool, launch::ip_based_backend_pool),
+    (Reason::EndpointMismatch, setup::endpoint_mismatch),
+    (Reason::UnsupportedNetwork, setup::unsupported_network),
+    (Reason::ClaimsDoomed, join::doomed),
+    (Reason::NodePoolDegraded, nodepool::none_to_use),
+    (Reason::PodsUnschedulable, waiting::unschedulable),
+    (Reason::ManagedNap, karpenter::managed),
+    (Reason::ApiUnavailable, access::api_unavailable),
+    (Reason::Forbidden, access::forbidden),
+];
 
 pub fn findings(diagnosis: &Diagnosis) -> Vec<Finding> {
-    let general = [
-        (
-            Reason::KarpenterDown,
-            karpenter::down(diagnosis).or_else(|| karpenter::never_seen(diagnosis)),
-        ),
-        (Reason::KarpenterTooOld, setup::too_old(diagnosis)),
-        (
-            Reason::KarpenterMisconfigured,
-            setup::misconfigured(diagnosis),
-        ),
-        (Reason::NodePoolBlocked, nodepool::none_for_pods(diagnosis)),
-        (
-            Reason::IpBasedBackendPool,
-            launch::ip_based_backend_pool(diagnosis),
-        ),
-        (
-            Reason::EndpointMismatch,
-            setup::endpoint_mismatch(diagnosis),
-        ),
-        (
-            Reason::UnsupportedNetwork,
-            setup::unsupported_network(diagnosis),
-        ),
-        (Reason::ClaimsDoomed, join::doomed(diagnosis)),
-        (Reason::NodePoolDegraded, nodepool::none_to_use(diagnosis)),
-        (Reason::PodsUnschedulable, waiting::unschedulable(diagnosis)),
-        (Reason::ManagedNap, karpenter::managed(diagnosis)),
-        (Reason::ApiUnavailable, access::api_unavailable(diagnosis)),
-        (Reason::Forbidden, access::forbidden(diagnosis)),
-    ];
-    let general = general
-        .into_iter()
-        .filter_map(|(reason, problem)| Some(problem?.found_as(reason)));
-    let by_reason = diagnosis
-        .judged
-        .iter()
-        .flat_map(|pool| of_pool(diagnosis, pool))
-        .into_group_map_by(|(_, it)| it.reason);
-    in_order(chain(general, by_reason.into_values().filter_map(merged)))
+    let found = |&(reason, check): &(Reason, Check)| Some(check(diagnosis)?.found_as(reason));
+    let of_pools = diagnosis.judged.iter().flat_map(|pool| {
+        let weigh = move |fault| Some((pool.name, weighed(diagnosis, pool, fault)?));
+        faults(diagnosis, pool).into_iter().filter_map(weigh)
+    });
+    let by_reason = of_pools.into_group_map_by(|(_, it)| it.reason);
+    let of_pools = by_reason.into_values().filter_map(merged);
+    in_order(chain(CHECKS.iter().filter_map(found), of_pools))
 }
 
-/// What is wrong with the pool, by the step at which it fails. Its message follows the pool's name.
-pub fn fault_of(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Finding> {
-    let failures = &pool.failures;
+/// What is wrong with the pool, the gravest first, whether or not anything needs it. Each message follows its name.
+pub fn faults(diagnosis: &Diagnosis, pool: &JudgedPool) -> Vec<Finding> {
+    let limit = nodepool::at_its_limit(diagnosis, pool);
+    let limit = limit.map(|it| it.found_as(Reason::NodePoolAtLimit));
+    // Where pods wait for the limit, that finding names them.
+    let is_waited_for = !diagnosis.waiting_for(Cause::Full(pool.name)).is_empty();
+    let dead = node::dead_nodes(diagnosis, pool).filter(|_| !is_waited_for);
+    let lesser = chain!(
+        dead,
+        node::stuck_pods(diagnosis, pool),
+        node::drifting(pool)
+    );
+    let lesser = lesser.map(|it| it.found_as(Reason::NodePoolDegraded));
+    let mut faults = chain!(at_a_step(diagnosis, pool), limit, lesser).collect_vec();
+    // A limit that pods wait for is graver than a few bad nodes.
+    faults.sort_by_key(|it| is_waited_for && it.reason != Reason::NodePoolAtLimit);
+    faults
+}
+
+fn at_a_step(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Finding> {
+    let failures = || pool.failures.iter().copied();
     let step = match pool.state {
         State::Blocked(block) => {
-            return Some(
-                nodepool::blocked(diagnosis, pool, block)?.found_as(Reason::NodePoolBlocked),
-            );
+            let problem = nodepool::blocked(diagnosis, pool, block)?;
+            return Some(problem.found_as(Reason::NodePoolBlocked));
         }
         State::Failing(step) => step,
         // A few bad nodes.
-        _ => {
-            failures
-                .iter()
-                .find(|it| it.exists && !it.is_shortage())?
-                .step
-        }
+        _ => failures().find(|it| it.exists && !it.is_shortage())?.step,
     };
-    let failed = failures
-        .iter()
-        .copied()
-        .filter(|it| it.step == step)
-        .collect_vec();
+    let failed = failures().filter(|it| it.step == step).collect_vec();
     Some(match step {
         Step::Join => join::stuck(diagnosis, pool, &failed)?.found_as(Reason::JoinsStuck),
         Step::Node => node::unusable(diagnosis, &failed)?.found_as(Reason::NodesNotReady),
@@ -99,41 +93,21 @@ pub fn fault_of(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Finding> {
     })
 }
 
-/// Each with the pool's name.
-fn of_pool<'a>(diagnosis: &Diagnosis, pool: &JudgedPool<'a>) -> Vec<(&'a str, Finding)> {
-    let degraded = |problem: Problem| problem.found_as(Reason::NodePoolDegraded);
-    let waiting =
-        |lead: &str, cause| prefixed(lead, who_waits(diagnosis, &diagnosis.waiting_for(cause)));
-    let fault = fault_of(diagnosis, pool).map(|Finding { reason, mut problem }| {
-        if !stops_joins(diagnosis, pool) {
-            return degraded(problem);
-        }
-        problem.message += &evidence(diagnosis, pool);
-        problem.message += &waiting("\nWaiting for it: ", Cause::Broken(pool.name));
-        problem.message += &waiting("\nUntil that NodeClaim is launched or gone, Karpenter makes no other. Waiting behind it: ", Cause::HeldUp(pool.name));
-        problem.stops(headline(reason)).found_as(reason)
-    });
-    let mut found = Vec::from_iter(fault);
-    if diagnosis.waiting_for(Cause::Full(pool.name)).is_empty() {
-        found.extend(node::dead_nodes(diagnosis, pool).map(degraded));
+/// An error, with the evidence and who waits, if the fault keeps a node from someone. A limit is otherwise no fault.
+fn weighed(diagnosis: &Diagnosis, pool: &JudgedPool, mut fault: Finding) -> Option<Finding> {
+    let who = |cause| who_waits(diagnosis, &diagnosis.waiting_for(cause));
+    let message = &mut fault.problem.message;
+    if fault.reason == Reason::NodePoolAtLimit {
+        *message += &format!("\nWaiting for it: {}", who(Cause::Full(pool.name))?);
+    } else if fault.reason != Reason::NodePoolDegraded && stops_joins(diagnosis, pool) {
+        let behind = "\nUntil that NodeClaim is launched or gone, Karpenter makes no other. Waiting behind it: ";
+        *message += &evidence(diagnosis, pool);
+        *message += &prefixed("\nWaiting for it: ", who(Cause::Broken(pool.name)));
+        *message += &prefixed(behind, who(Cause::HeldUp(pool.name)));
     } else {
-        let mut problem = nodepool::at_its_limit(diagnosis, pool);
-        problem.message += &waiting("\nWaiting for it: ", Cause::Full(pool.name));
-        found.push(
-            problem
-                .stops(headline(Reason::NodePoolAtLimit))
-                .found_as(Reason::NodePoolAtLimit),
-        );
+        return Some(fault.problem.found_as(Reason::NodePoolDegraded));
     }
-    found.extend(chain(node::stuck_pods(diagnosis, pool), node::drifting(pool)).map(degraded));
-    found
-        .into_iter()
-        .map(|finding| (pool.name, finding))
-        .collect()
-}
-
-fn headline(reason: Reason) -> &'static str {
-    match reason {
+    let headline = match fault.reason {
         Reason::NodePoolBlocked => {
             "New nodes cannot join: Karpenter has no usable NodePool for them."
         }
@@ -143,20 +117,18 @@ fn headline(reason: Reason) -> &'static str {
         Reason::LaunchFailed => "New nodes are failing to join: their VMs cannot be launched.",
         Reason::NodesNotReady => "Nodes have joined, but are not usable.",
         _ => "New nodes are failing to join.",
-    }
+    };
+    Some(fault.problem.stops(headline).found_as(fault.reason))
 }
 
 /// What Karpenter's log says of the pool's fault, unless the claim says that itself.
 pub fn logged<'a>(diagnosis: &Diagnosis<'a>, pool: &JudgedPool) -> Option<&'a LogLine> {
-    let names = match (pool.state, pool.pool) {
-        (State::Blocked(Block::NoSize(_)), _) => {
+    let names: Vec<&str> = match pool.state {
+        State::Blocked(Block::NoSize(_)) => {
             let shortages = pool.attempts.iter().filter(|it| it.is_shortage());
-            shortages
-                .map(|it| it.name.as_str())
-                .chain([pool.name])
-                .collect()
+            shortages.map(|it| &*it.name).chain([pool.name]).collect()
         }
-        (State::Blocked(_), Some(spec)) => vec![spec.class.as_str(), &spec.name],
+        State::Blocked(_) => pool.specs().map(|(_, name, _)| name).collect(),
         _ => pool.failures.iter().map(|it| it.name.as_str()).collect(),
     };
     let line = diagnosis.logged(&names)?;
@@ -166,37 +138,25 @@ pub fn logged<'a>(diagnosis: &Diagnosis<'a>, pool: &JudgedPool) -> Option<&'a Lo
 
 /// A line each of what `why` shows in full.
 fn evidence(diagnosis: &Diagnosis, pool: &JudgedPool) -> String {
-    let quote = logged(diagnosis, pool).map(|line| line.text.quote(LONGEST_QUOTE));
-    let comparison = changes(diagnosis, pool).or_else(|| differences(diagnosis, pool));
-    let comparison =
+    let since_a_join = changes(diagnosis, pool).filter(|_| pool.last_success().is_some());
+    let comparison = since_a_join.or_else(|| differences(diagnosis, pool));
+    let line =
         comparison.map(|it| format!("{}: {}.", it.title, it.lines.iter().take(2).join("; ")));
-    prefixed("\n> Karpenter's log: ", quote) + &prefixed("\n", comparison)
+    let log = logged(diagnosis, pool).map(|line| &line.text);
+    quotation("Karpenter's log", log) + &prefixed("\n", line)
 }
 
 /// Says each thing once, with the pools that it is true of, and gives the fix for the first.
 fn merged(all: Vec<(&str, Finding)>) -> Option<Finding> {
-    let messages = all.iter().map(|(_, it)| &it.message).unique().collect_vec();
-    let line = |message: &&String| {
-        let pools = all
-            .iter()
-            .filter(|(_, it)| it.message == **message)
-            .map(|(name, _)| *name)
-            .collect_vec();
-        let noun = if pools.len() == 1 {
-            "NodePool"
-        } else {
-            "NodePools"
-        };
-        format!("{noun} {}: {message}", a_few(pools))
-    };
-    let mut lines = messages.iter().take(MOST_SHOWN).map(line).collect_vec();
-    if messages.len() > MOST_SHOWN {
-        lines.push(format!(
-            "And {}.",
-            count(messages.len() - MOST_SHOWN, "other fault")
-        ));
-    }
+    let lines = all.iter().map(|(_, it)| &it.message).unique().map(|text| {
+        let alike = all.iter().filter(|(_, it)| it.message == *text);
+        match &alike.map(|(name, _)| name).collect_vec()[..] {
+            [only] => format!("NodePool {only}: {text}"),
+            several => format!("NodePools {}: {text}", a_few(several)),
+        }
+    });
+    let message = at_most(MOST_SHOWN, lines, " faults.").join("\n");
     let (_, mut first) = all.into_iter().next()?;
-    first.problem.message = lines.join("\n");
+    first.problem.message = message;
     Some(first)
 }

@@ -2,172 +2,150 @@
 
 use itertools::Itertools;
 
+use super::launch;
 use super::node::dead_nodes;
 use super::words::{LONGEST_QUOTE, log_or, who_waits};
-use crate::diagnose::hints::{at_its_source, for_a_launch, or_ask_support, region};
+use crate::diagnose::hints::{at_its_source, or_ask_support, region};
 use crate::diagnose::input::Presence;
 use crate::diagnose::pools::{Block, JudgedPool, State};
 use crate::diagnose::workloads::{Cause, Diagnosis};
-use crate::model::text::{a_few, clean, count, quoted};
-use crate::model::{Event, NODE_POOL, Pool, Problem};
-
-const CREATE_A_POOL: &str = "Create a NodePool and an AKSNodeClass. If they come from Git or Terraform, check that they were applied:";
+use crate::model::Problem;
+use crate::model::text::{a_few, clean, prefixed, quoted};
 
 pub fn none_for_pods(diagnosis: &Diagnosis) -> Option<Problem> {
     let waiting = who_waits(diagnosis, &diagnosis.waiting_for(Cause::NoPool))?;
-    let unseen = if diagnosis.karpenter() == Presence::Unseen {
-        " No pod of Karpenter is in sight either."
-    } else {
-        ""
-    };
-    let message = format!(
-        "There is no NodePool, so Karpenter makes no node.{unseen}\nWaiting for one: {waiting}"
-    );
-    let problem = Problem::new(message, CREATE_A_POOL)
-        .with_command(diagnosis.settings.kubectl("get nodepools,aksnodeclasses"));
+    let mut problem = no_pool(diagnosis);
+    if diagnosis.karpenter() == Presence::Unseen {
+        problem.message += " No pod of Karpenter is in sight either.";
+    }
+    problem.message += &format!("\nWaiting for one: {waiting}");
     Some(problem.stops("New nodes cannot join: there is no NodePool."))
 }
 
-/// Once a pod waits, this is an error instead. A cluster with no Karpenter needs no pool.
+/// Once a pod waits, this is an error instead.
 pub fn none_to_use(diagnosis: &Diagnosis) -> Option<Problem> {
-    let has_karpenter = diagnosis.karpenter() != Presence::Unseen || diagnosis.is_managed();
     let has_none =
         diagnosis.pools.is_whole() && diagnosis.judged.iter().all(|it| it.state == State::Parked);
-    let is_an_error = diagnosis
-        .waiting
-        .iter()
-        .any(|it| matches!(it.cause, Cause::NoPool | Cause::Full(_)));
-    let problem = match diagnosis.judged[..] {
-        _ if !has_karpenter || !has_none || is_an_error => return None,
-        [] => Problem::new(
-            "There is no NodePool, so Karpenter will make no node.",
-            CREATE_A_POOL,
+    let mut causes = diagnosis.waiting.iter().map(|it| it.cause);
+    let is_an_error = causes.any(|cause| matches!(cause, Cause::NoPool | Cause::Full(_)));
+    (has_none && diagnosis.has_karpenter() && !is_an_error).then(|| no_pool(diagnosis))
+}
+
+fn no_pool(diagnosis: &Diagnosis) -> Problem {
+    let problem = match diagnosis.pools.all().next() {
+        None => Problem::new(
+            "There is no NodePool, so Karpenter makes no node.",
+            "Create a NodePool and an AKSNodeClass. If they come from Git or Terraform, check that they were applied:",
         ),
-        _ => Problem::new(
-            "Every NodePool has a limit of zero, so Karpenter will make no node.",
+        Some(_) => Problem::new(
+            "Every NodePool has a limit of zero, so Karpenter makes no node.",
             "Unless that is meant, raise the limits of one:",
         ),
     };
-    Some(problem.with_command(diagnosis.settings.kubectl("get nodepools,aksnodeclasses")))
+    problem.with_command(diagnosis.settings.kubectl("get nodepools,aksnodeclasses"))
 }
 
 pub fn blocked(diagnosis: &Diagnosis, judged: &JudgedPool, block: Block) -> Option<Problem> {
-    let pool = judged.pool?;
+    let (pool, settings) = (judged.pool?, diagnosis.settings);
     let (class, support) = (&pool.class, or_ask_support(diagnosis));
-    let kubectl = |verb: &str, name: &str| {
-        diagnosis
-            .settings
-            .kubectl(&format!("{verb} {}", quoted(name)))
-    };
-    let pool_s_source = at_its_source(pool.spec.owner.as_ref());
-    let class_s_source =
-        at_its_source(diagnosis.class(class).and_then(|it| it.spec.owner.as_ref()));
+    let source = at_its_source(pool.spec.owner.as_ref());
+    let describe = settings.kubectl_on("describe nodepool", &pool.name);
     let (why, remedy, command) = match block {
-        Block::ClassMissing => (
-            match a_few(diagnosis.classes.all().map(|it| it.name.as_str()).sorted()).as_str() {
-                "" => format!("its AKSNodeClass {class} does not exist. Nor does any other"),
-                names => format!("its AKSNodeClass {class} does not exist. These do: {names}"),
-            },
-            format!("Create that AKSNodeClass, or correct the NodePool's nodeClassRef.{pool_s_source}"),
-            kubectl("edit nodepool", &pool.name),
-        ),
-        Block::ClassDeleting => (
-            format!("its AKSNodeClass {class} is being deleted. That lasts until its last NodeClaim is gone"),
-            "Copy that AKSNodeClass under another name, and point the NodePool's nodeClassRef at the copy.".to_owned(),
-            kubectl("get -o yaml aksnodeclass", class),
-        ),
-        Block::ClassNotReady(unready) if unready.failed => (
-            format!("AKSNodeClass {class} is not ready. {}", unready.message),
-            format!("Correct what the condition names.{class_s_source}"),
-            kubectl("describe aksnodeclass", class),
+        Block::ClassMissing => {
+            let others = diagnosis.classes.all().map(|it| &it.name).sorted();
+            let others = Some(a_few(others)).filter(|names| !names.is_empty());
+            let others = prefixed(". These do: ", others);
+            (
+                format!("its AKSNodeClass {class} does not exist{others}"),
+                format!(
+                    "Create that AKSNodeClass, or correct the NodePool's nodeClassRef.{source}"
+                ),
+                settings.kubectl_on("edit nodepool", &pool.name),
+            )
+        }
+        Block::ClassNotReady(unready) if unready.is_false => (
+            format!("AKSNodeClass {class} is not ready: {unready}"),
+            format!(
+                "Correct that, or point the NodePool at another AKSNodeClass.{}",
+                at_its_source(judged.class?.spec.owner.as_ref())
+            ),
+            settings.kubectl_on("describe aksnodeclass", class),
         ),
         Block::ClassNotReady(unready) => (
-            format!("AKSNodeClass {class} has not been ready {}. {}", diagnosis.since(unready.since), unready.message),
-            format!("Check that what the condition names exists, and that Karpenter's identity may read it.{support}"),
-            log_or(diagnosis, &format!("describe aksnodeclass {}", quoted(class))),
+            format!(
+                "AKSNodeClass {class} has not been ready {}: {unready}",
+                diagnosis.since(unready.since)
+            ),
+            format!(
+                "Check that what the condition names exists, and that Karpenter's identity may read it.{support}"
+            ),
+            log_or(
+                diagnosis,
+                &format!("describe aksnodeclass {}", quoted(class)),
+            ),
         ),
         Block::NotReady(unready) => (
-            format!("it is not ready. {}", unready.message),
-            format!("Correct what the condition names.{pool_s_source}"),
-            kubectl("describe nodepool", &pool.name),
+            format!("it is not ready: {unready}"),
+            format!("Correct what the condition names.{source}"),
+            describe,
         ),
         Block::BelowItsSize => (
-            format!("of something that Karpenter does not report. It is static, with {} of {}", judged.live.len(), count(pool.replicas?, "node")),
-            format!("Check that Karpenter's feature gate staticCapacity is on, and that limits.nodes is not below replicas.{support}"),
-            kubectl("describe nodepool", &pool.name),
+            format!(
+                "of something that Karpenter does not report. It is static, with {} of {} nodes",
+                judged.live.len(),
+                pool.replicas?
+            ),
+            format!(
+                "Check that Karpenter's feature gate staticCapacity is on, and that limits.nodes is not below replicas.{support}"
+            ),
+            describe,
         ),
-        Block::NoSize(event) => no_size(diagnosis, judged, pool, event),
+        Block::NoSize(event) => {
+            let words = event.message.quote(LONGEST_QUOTE);
+            let why = format!("Karpenter finds no VM size for it: {words}");
+            // Karpenter sets aside the sizes that Azure lacks, and then says just what it says of a misspelt one.
+            match judged.attempts.iter().find(|it| it.is_shortage()) {
+                Some(shortage) => {
+                    let launch = launch::failed(diagnosis, judged, &[shortage])?;
+                    let when = diagnosis.when(shortage.began);
+                    let why = format!(
+                        "{why}. It avoids sizes that Azure lacked, and {when} {}",
+                        launch.message
+                    );
+                    (why, launch.remedy, launch.command?)
+                }
+                None => (
+                    format!(
+                        "{why}. No launch is known to have failed. It allows {}",
+                        clean(&pool.allows())
+                    ),
+                    format!(
+                        "Check its requirements against the sizes that Azure offers. A size may also be newer than Karpenter, or not suit the image family.{source}{support}"
+                    ),
+                    format!(
+                        "az vm list-skus --location {} --output table",
+                        region(diagnosis)
+                    ),
+                ),
+            }
+        }
     };
-    let message = format!(
-        "it makes no NodeClaim, because {}.",
-        why.trim_end_matches('.')
-    );
+    let why = why.trim_end_matches('.');
+    let message = format!("it makes no NodeClaim, because {why}.");
     Some(Problem::new(message, remedy).with_command(command))
 }
 
-/// Karpenter sets aside the sizes that Azure lacks, and then says just what it says of a misspelt one.
-fn no_size(
-    diagnosis: &Diagnosis,
-    judged: &JudgedPool,
-    pool: &Pool,
-    event: &Event,
-) -> (String, String, String) {
-    let (region, support) = (region(diagnosis), or_ask_support(diagnosis));
-    let source = at_its_source(pool.spec.owner.as_ref());
-    let lead = format!(
-        "Karpenter finds no VM size for it: {}",
-        event.message.quote(LONGEST_QUOTE)
-    );
-    let shortage = judged.attempts.iter().find(|it| it.is_shortage());
-    if let Some((claim, error)) = shortage.and_then(|claim| Some((claim, claim.launch_error()?))) {
-        return (
-            format!(
-                "{lead}. It avoids sizes that Azure lacked, and {} failed {} with {error}",
-                claim.name,
-                diagnosis.when(claim.began)
-            ),
-            format!("{}{support}", for_a_launch(error)),
-            format!("az vm list-usage --location {region} --output table"),
-        );
-    }
-    let about_sizes = pool
-        .requirements
-        .iter()
-        .filter(|it| it.key != NODE_POOL && it.key.contains('/'));
-    let requirements = clean(&about_sizes.map(ToString::to_string).join("; "));
-    (
-        format!(
-            "{lead}. No launch is known to have failed. It requires {}",
-            if requirements.is_empty() {
-                "nothing"
-            } else {
-                &requirements
-            }
-        ),
-        format!(
-            "Check its requirements against the sizes that Azure offers. A size may also be newer than Karpenter, or not suit the image family.{source}{support}"
-        ),
-        format!("az vm list-skus --location {region} --output table"),
-    )
-}
-
 /// Dead nodes count against a limit, and then they are the thing to mend.
-pub fn at_its_limit(diagnosis: &Diagnosis, pool: &JudgedPool) -> Problem {
-    let uses = pool.pool.iter().flat_map(|pool| &pool.limits).join(", ");
+pub fn at_its_limit(diagnosis: &Diagnosis, judged: &JudgedPool) -> Option<Problem> {
+    let pool = judged.pool.filter(|_| diagnosis.is_at_its_limit(judged))?;
+    let uses = pool.limits.iter().join(", ");
     let message = format!("its limits allow no further node. It uses {uses}.");
-    if let Some(dead) = dead_nodes(diagnosis, pool) {
-        return Problem {
-            message: format!("{message} That counts {}", dead.message),
-            ..dead
-        };
+    if let Some(mut dead) = dead_nodes(diagnosis, judged) {
+        dead.message = format!("{message} That counts {}", dead.message);
+        return Some(dead);
     }
-    let source = at_its_source(pool.pool.and_then(|it| it.spec.owner.as_ref()));
-    let edit = diagnosis
-        .settings
-        .kubectl(&format!("edit nodepool {}", quoted(pool.name)));
-    Problem::new(
-        message,
-        format!("Raise its spec.limits, or run fewer pods.{source}"),
-    )
-    .with_command(edit)
+    let source = at_its_source(pool.spec.owner.as_ref());
+    let remedy = format!("Raise its spec.limits, or run fewer pods.{source}");
+    let edit = diagnosis.settings.kubectl_on("edit nodepool", &pool.name);
+    Some(Problem::new(message, remedy).with_command(edit))
 }

@@ -5,60 +5,53 @@ use itertools::Itertools;
 use crate::diagnose::attempts::Attempt;
 use crate::diagnose::input::{Input, Presence};
 use crate::diagnose::workloads::Waiting;
-use crate::model::PendingPod;
 use crate::model::text::{a_few, clean, count, prefixed, quoted};
+use crate::model::{Hearsay, PendingPod};
 
 pub const LONGEST_QUOTE: usize = 400;
+/// Of the different faults in one finding.
+pub const MOST_SHOWN: usize = 2;
 const MOST_IN_A_COMMAND: usize = 100;
 
 /// Such as `3 pods of shop/web, for 5m`, with any resource that not every VM has.
 pub fn who_waits(input: &Input, groups: &[&Waiting]) -> Option<String> {
-    let since = groups.iter().map(|it| it.since).min()?;
+    let since = input.since(groups.iter().map(|it| it.since).min()?);
     let pods = count(groups.iter().map(|it| it.pods.len()).sum(), "pod");
-    let workloads = groups
-        .iter()
-        .map(|it| it.workload.to_string())
-        .unique()
-        .collect_vec();
-    let demands = groups
-        .iter()
-        .filter_map(|it| it.pods.first()?.demands.as_ref());
+    let workloads = a_few(groups.iter().map(|it| it.workload).unique());
+    let demands = groups.iter().flat_map(|it| &it.pod.demands);
     let special = demands
         .flat_map(|it| &it.requests)
-        .find(|request| request.contains('/'));
+        .find(|it| it.contains('/'));
     let special = prefixed(", asking for ", special.map(|request| clean(request)));
-    Some(format!(
-        "{pods} of {}{special}, {}.",
-        a_few(workloads.iter().map(String::as_str)),
-        input.since(since)
-    ))
+    Some(format!("{pods} of {workloads}{special}, {since}."))
 }
 
 /// Such as `2 NodeClaims (a, b)`.
 pub fn claims(attempts: &[&Attempt]) -> String {
-    let names = attempts
-        .iter()
-        .map(|it| it.name.as_str())
-        .filter(|name| !name.is_empty())
-        .collect_vec();
-    match names.len() {
-        0 => "its last NodeClaims".to_owned(),
-        number => format!("{} ({})", count(number, "NodeClaim"), a_few(names)),
+    let names = attempts.iter().map(|it| &it.name);
+    match &names.filter(|name| !name.is_empty()).collect_vec()[..] {
+        [] => "its last NodeClaims".to_owned(),
+        names => format!("{} ({})", count(names.len(), "NodeClaim"), a_few(names)),
     }
 }
 
+/// A line to add to a message, or nothing if nothing was said.
+pub fn quotation(by: &str, words: Option<&Hearsay>) -> String {
+    let words = words.filter(|it| !it.is_empty());
+    prefixed(
+        &format!("\n> {by}: "),
+        words.map(|it| it.quote(LONGEST_QUOTE)),
+    )
+}
+
 pub fn delete<'a>(input: &Input, kind: &str, names: impl Iterator<Item = &'a String>) -> String {
-    let names = names
-        .take(MOST_IN_A_COMMAND)
-        .map(|name| quoted(name))
-        .join(" ");
+    let names = names.take(MOST_IN_A_COMMAND).map(|it| quoted(it)).join(" ");
     input.settings.kubectl(&format!("delete {kind} {names}"))
 }
 
 pub fn why_pod(input: &Input, pod: &PendingPod) -> String {
-    input
-        .settings
-        .why(&format!("pod/{} -n {}", pod.name, pod.workload.namespace))
+    let subject = format!("pod/{} -n {}", pod.name, pod.workload.namespace);
+    input.settings.why(&subject)
 }
 
 /// The command that shows Karpenter's log, or where that is out of sight, this one.

@@ -4,9 +4,9 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::evidence::{PoolLine, Said};
-use crate::diagnose::compare::{Comparison, changes, differences, edits};
-use crate::diagnose::pools::JudgedPool;
-use crate::diagnose::steps::{at_its_limit, dead_nodes, fault_of, logged};
+use crate::diagnose::compare::{Comparison, changes, differences};
+
+use crate::diagnose::steps::{faults, logged};
 use crate::diagnose::workloads::Diagnosis;
 use crate::model::{
     Details, Effect, Finding, Part, Problem, Reason, Standing, Step, Subject, lead,
@@ -44,20 +44,19 @@ pub struct Question<'a> {
 }
 
 impl Question<'_> {
-    pub(super) fn add_pool(&self, why: &mut Why, pool: &JudgedPool, is_full: bool) {
+    /// The evidence of its gravest fault, and the advice.
+    pub(super) fn add_pool(&self, why: &mut Why, name: &str) {
         let diagnosis = self.diagnosis;
-        if is_full {
-            return advise(why, Some(at_its_limit(diagnosis, pool)));
+        let Some(pool) = diagnosis.pool(name) else {
+            return;
+        };
+        let fault = faults(diagnosis, pool).into_iter().next();
+        if fault.as_ref().map(|it| it.reason) != Some(Reason::NodePoolAtLimit) {
+            why.said.extend(logged(diagnosis, pool).map(Said::logged));
+            why.differs = differences(diagnosis, pool);
+            why.changed = changes(diagnosis, pool);
         }
-        why.said.extend(logged(diagnosis, pool).map(Said::logged));
-        why.differs = differences(diagnosis, pool);
-        why.changed = changes(diagnosis, pool).or_else(|| edits(diagnosis, pool));
-        advise(
-            why,
-            fault_of(diagnosis, pool)
-                .map(|it| it.problem)
-                .or_else(|| dead_nodes(diagnosis, pool)),
-        );
+        advise(why, fault.map(|it| it.problem));
     }
 
     /// A fault of the token, of Karpenter or of the cluster comes before any pool's. So may that of another pool.
@@ -74,23 +73,12 @@ impl Question<'_> {
             it.effect != Effect::None && (of_other_pools || !of_pools.contains(&it.reason))
         };
         let general = self.findings.iter().filter(is_general).collect_vec();
-        why.findings = general
-            .iter()
-            .map(|it| {
-                format!(
-                    "{}: {}",
-                    it.reason,
-                    it.message.lines().next().unwrap_or_default()
-                )
-            })
-            .collect();
-        let first = general.first().map(|first| {
-            if first.reason.comes_from(Part::Keeper) {
-                lead(self.findings).unwrap_or(first)
-            } else {
-                first
-            }
-        });
+        let line = |it: &&Finding| Some(format!("{}: {}", it.reason, it.message.lines().next()?));
+        why.findings = general.iter().filter_map(line).collect();
+        let first = match general.first() {
+            Some(first) if first.reason.comes_from(Part::Keeper) => lead(self.findings),
+            first => first.copied(),
+        };
         advise(why, first.map(|it| it.problem.clone()));
     }
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::workloads::Diagnosis;
 use crate::model::text::prefixed;
-use crate::model::{Kind, PendingPod, Standing, Subject};
+use crate::model::{Event, Kind, PendingPod, Subject, Trouble};
 pub use answer::{Question, Why};
 pub use evidence::{PoolLine, Said};
 
@@ -18,16 +18,9 @@ pub fn example<'a>(diagnosis: &Diagnosis<'a>, subject: &Subject) -> Option<&'a P
     if !subject.kind.is_namespaced() {
         return None;
     }
-    let waiting = diagnosis
-        .waiting
-        .iter()
-        .flat_map(|it| it.pods.iter().copied());
-    let others = diagnosis
-        .input
-        .objects
-        .pods
-        .all()
-        .sorted_by_key(|pod| (pod.since, &pod.name));
+    let waiting = diagnosis.waiting.iter().flat_map(|it| &it.pods).copied();
+    let others = diagnosis.input.objects.pods.all();
+    let others = others.sorted_by_key(|pod| (pod.since, &pod.name));
     waiting.chain(others).find(|pod| subject.has(pod))
 }
 
@@ -37,41 +30,31 @@ impl Question<'_> {
         let (diagnosis, name) = (self.diagnosis, &self.subject.name);
         match self.subject.kind {
             Kind::NodePool => Some(self.of_pool(diagnosis.pool(name)?)),
-            Kind::NodeClaim => match diagnosis.claim(name) {
-                Some(claim) => self.of_claim(claim),
-                None => self.of_a_claim_that_goes(name),
-            },
+            Kind::NodeClaim => self.of_claim(name),
             Kind::Node => self.of_node(name),
-            _ => Some(
-                example(diagnosis, self.subject)
-                    .map_or_else(|| self.with_no_pending_pod(), |pod| self.of_pod(pod)),
-            ),
+            _ if let Some(pod) = example(diagnosis, self.subject) => Some(self.of_pod(pod)),
+            _ => Some(self.with_no_pending_pod()),
         }
     }
 
     fn with_no_pending_pod(&self) -> Why {
-        let Standing {
-            phase,
-            node,
-            trouble,
-            warning,
-        } = self.standing;
-        let subject = self.subject;
-        let summary = match (phase, trouble) {
-            (Some(phase), _) => format!(
-                "{subject} is {phase}{}, and waits for no node.",
-                prefixed(" on node ", node.as_ref())
-            ),
+        let (subject, standing) = (self.subject, self.standing);
+        let summary = match (&standing.phase, &standing.trouble) {
+            (Some(phase), _) => {
+                let node = prefixed(" on node ", standing.node.as_ref());
+                format!("{subject} is {phase}{node}, and waits for no node.")
+            }
             (None, None) => format!("No pod of {subject} is Pending."),
             (None, Some(_)) => format!("No pod of {subject} is Pending, but it lacks pods."),
         };
-        let said = trouble
-            .iter()
-            .map(|(reason, words)| Said::new(format!("Its status ({reason})"), None, words));
+        let status =
+            |it: &Trouble| Said::new(&format!("Its status ({})", it.reason), None, &it.message);
+        let warning = |it: &Event| Said::new(&it.source, Some(it.last), &it.message);
+        let said = standing.trouble.iter().map(status);
         Why {
-            held_up: trouble.is_some(),
+            held_up: standing.trouble.is_some(),
             summary,
-            said: said.chain(warning.iter().map(Said::of)).collect(),
+            said: said.chain(standing.warning.iter().map(warning)).collect(),
             ..Why::default()
         }
     }

@@ -1,12 +1,10 @@
 //! The answer for a Pending pod.
 
-use itertools::Itertools;
-
 use super::answer::{Question, Why, advise};
 use super::evidence::{self, Said};
 use crate::diagnose::compare::edits;
-use crate::diagnose::rows::WaitingRow;
-use crate::diagnose::steps::of_waiting;
+
+use crate::diagnose::steps::advice;
 use crate::diagnose::workloads::{Cause, Waiting};
 use crate::model::time::{Span, brief, within};
 use crate::model::{Event, PendingPod, PodState};
@@ -23,11 +21,11 @@ impl Question<'_> {
             ..Why::default()
         };
         let rest = match (&pod.state, waiting) {
-            (PodState::OnNode { node, reason }, _) => {
-                why.held_up = self.does_not_start(pod, reason);
+            (PodState::OnNode(node), _) => {
+                why.held_up = self.does_not_start(pod);
                 self.add_node(&mut why, node);
                 let node = evidence::node(diagnosis, node);
-                why.summary = match reason.as_str() {
+                why.summary = match pod.trouble.reason.as_str() {
                     "" => format!("{who} to start, on node {node}."),
                     reason => format!("{who} to start ({reason}), on node {node}."),
                 };
@@ -39,26 +37,22 @@ impl Question<'_> {
             }
             (PodState::Unschedulable, None) => String::new(),
             (PodState::Unschedulable, Some(waiting)) => {
-                let row = WaitingRow::new(diagnosis, waiting);
+                let (step, words) = diagnosis.explain(waiting.cause);
                 let is_overdue = waited >= diagnosis.settings.join_timeout;
                 let mut events = self.details.events.iter();
                 let was_told = events.any(|it| it.reason == "WaitingForNode");
                 why.held_up = waiting.cause.holds_up()
                     || (waiting.cause == Cause::Unknown && (is_overdue || was_told));
-                why.step = row.step;
+                why.step = step;
                 if why.held_up || is_overdue {
                     why.said.extend(evidence::said_by_azure(diagnosis, pod));
                 }
                 self.add_cause(&mut why, pod, waiting);
-                match (row.step, why.held_up) {
+                match (step, why.held_up) {
                     (None, true) => " for a node".to_owned(),
                     (None, false) => " for a node, which is not long yet".to_owned(),
-                    (Some(step), true) => format!(
-                        ", held up at the step {step} ({}){}",
-                        row.why,
-                        self.nominations(waiting.cause)
-                    ),
-                    (Some(_), false) => format!(", and {}", row.why),
+                    (Some(step), true) => format!(", held up at the step {step} ({words})"),
+                    (Some(_), false) => format!(", and {words}"),
                 }
             }
         };
@@ -89,26 +83,13 @@ impl Question<'_> {
         (format!("{who} waited {}", brief(waited)), waited)
     }
 
-    /// Only the newest is quoted. A pod of a batch may be nominated for several claims with no harm.
-    fn nominations(&self, cause: Cause) -> String {
-        let events = self.details.events.iter();
-        let nominations = events.filter(|it| it.reason == "Nominated");
-        let named = nominations.filter_map(|it| it.message.word_after("nodeclaim/"));
-        match (cause, named.unique().count()) {
-            (Cause::NotPlaced | Cause::Replaced, number @ 2..) => {
-                format!(". It has been nominated for {number} NodeClaims")
-            }
-            _ => String::new(),
-        }
-    }
-
     /// A large image may take as long as a GPU's driver, and a warning in the first seconds is usual.
-    fn does_not_start(&self, pod: &PendingPod, reason: &str) -> bool {
+    fn does_not_start(&self, pod: &PendingPod) -> bool {
         let diagnosis = self.diagnosis;
         let (waited, timeout) = (diagnosis.now - pod.since, diagnosis.settings.join_timeout);
         let is_current = |it: &&Event| it.last - pod.since >= diagnosis.moment();
         let mut events = self.details.events.iter().filter(is_current);
-        !["", "ContainerCreating", "PodInitializing"].contains(&reason)
+        !pod.trouble.is_routine()
             || events.any(|it| it.is_warning && within(timeout, it.last, diagnosis.now))
             || waited >= timeout * 3
     }
@@ -117,73 +98,50 @@ impl Question<'_> {
     fn add_node(&self, why: &mut Why, name: &str) {
         let diagnosis = self.diagnosis;
         why.differs = Some(evidence::siblings(diagnosis, self.details));
-        let node = diagnosis.nodes.all().find(|node| node.name == name);
-        if let Some(said) = node.and_then(Said::if_not_ready) {
+        if let Some(said) = diagnosis.node(name).and_then(Said::if_not_ready) {
             why.said.push(said);
             why.next = Some(diagnosis.settings.why(&format!("node/{name}")));
         }
     }
 
     fn add_cause(&self, why: &mut Why, pod: &PendingPod, waiting: &Waiting) {
-        let diagnosis = self.diagnosis;
-        let bad_claim = match waiting.cause {
-            Cause::BadClaim(name) => diagnosis.claim(name),
-            _ => None,
-        };
-        let pool = match waiting.cause {
-            Cause::Broken(name) | Cause::Full(name) | Cause::HeldUp(name) => diagnosis.pool(name),
-            Cause::BadClaim(_) => bad_claim.and_then(|claim| diagnosis.pool(&claim.pool)),
+        let (diagnosis, cause) = (self.diagnosis, waiting.cause);
+        let tried = evidence::tried(diagnosis, waiting, pod);
+        match cause {
+            Cause::Broken(pool) | Cause::Full(pool) | Cause::HeldUp(pool) => {
+                self.add_pool(why, pool)
+            }
+            Cause::BadClaim(name) if let Some(claim) = diagnosis.claim(name) => {
+                self.add_pool(why, &claim.pool)
+            }
             // Karpenter's refusal leaves out a pool that is not ready.
-            Cause::Refused => diagnosis
-                .candidates(pod)
-                .into_iter()
-                .find(|pool| pool.is_broken())
-                .filter(|_| evidence::reached_the_pools(waiting)),
-            _ => None,
-        };
-        if let Some(pool) = pool {
-            self.add_pool(why, pool, matches!(waiting.cause, Cause::Full(_)));
-            if waiting.cause == Cause::Refused {
-                let lead = format!("If the pod is meant for NodePool {}:", pool.name);
-                why.fix = why.fix.take().map(|fix| format!("{lead} {fix}"));
+            Cause::Refused if let Some(pool) = tried.iter().find(|pool| pool.is_broken()) => {
+                self.add_pool(why, pool.name);
+                let lead = format!("If the pod is meant for NodePool {}: ", pool.name);
+                why.fix = why.fix.take().map(|fix| lead + &fix);
             }
-        }
-        match waiting.cause {
-            Cause::Refused | Cause::Full(_) => {
-                why.demands = evidence::demands(diagnosis, pod, waiting, self.details);
-                if pool.is_none() && evidence::reached_the_pools(waiting) {
-                    why.changed = diagnosis.judged.iter().find_map(|it| edits(diagnosis, it));
-                }
+            Cause::Refused | Cause::RuledOut if cause == Cause::RuledOut || !tried.is_empty() => {
+                let mut edits = diagnosis.judged.iter().map(|it| edits(diagnosis, it));
+                why.changed = edits.find(|it| !it.lines.is_empty());
             }
-            Cause::Skipped | Cause::NotPlaced => {
-                why.demands = evidence::demands(diagnosis, pod, waiting, self.details);
-                why.fix = of_waiting(diagnosis, waiting).map(|it| it.remedy);
-            }
-            Cause::Ignored | Cause::Replaced | Cause::BadClaim(_) => {
-                why.said.extend(
-                    diagnosis
-                        .logged(&[])
-                        .filter(|_| pool.is_none())
-                        .map(Said::logged),
-                );
-                advise(why, of_waiting(diagnosis, waiting));
-            }
-            // With no pool to hold them against, they are for whoever is asked next.
-            Cause::Unknown if !diagnosis.pools.is_whole() => {
-                why.demands = evidence::demands(diagnosis, pod, waiting, self.details);
+            Cause::Ignored | Cause::Replaced => {
+                why.said.extend(diagnosis.logged(&[]).map(Said::logged))
             }
             _ => {}
         }
-        if waiting.cause.holds_up()
-            && !matches!(
-                waiting.cause,
-                Cause::Refused | Cause::Skipped | Cause::Full(_)
-            )
-        {
-            self.add_findings(
-                why,
-                matches!(waiting.cause, Cause::NoPool | Cause::HeldUp(_)),
-            );
+        // The advice for a refusal is to run this command.
+        if !cause.is_refusal() {
+            advise(why, advice(diagnosis, cause));
+        }
+        let is_the_pod_s_own =
+            cause.is_refusal() || matches!(cause, Cause::Full(_) | Cause::Skipped);
+        // With no pool to hold them against, they are for whoever is asked next.
+        let is_unjudged = cause == Cause::Unknown && !diagnosis.pools.is_whole();
+        if is_the_pod_s_own || is_unjudged || cause == Cause::NotPlaced {
+            why.demands = evidence::demands(diagnosis, waiting, pod, self.details);
+        }
+        if cause.holds_up() && !is_the_pod_s_own {
+            self.add_findings(why, matches!(cause, Cause::NoPool | Cause::HeldUp(_)));
         }
     }
 }

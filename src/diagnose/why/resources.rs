@@ -1,140 +1,100 @@
 //! The answer for a `NodePool`, a `NodeClaim` or a Node.
 
-use itertools::Itertools;
-
 use super::answer::{Question, Why, advise};
 use super::evidence::{self, PoolLine, Said};
-use crate::diagnose::attempts::{Attempt, Outcome};
+use crate::diagnose::attempts::Outcome;
 use crate::diagnose::pools::JudgedPool;
-use crate::diagnose::rows::PoolRow;
 use crate::diagnose::steps::dead_nodes;
 use crate::diagnose::workloads::Cause;
 use crate::model::Reason;
-use crate::model::text::{a_few, prefixed};
+use crate::model::text::a_few;
 
 impl Question<'_> {
     pub(super) fn of_pool(&self, pool: &JudgedPool) -> Why {
-        let diagnosis = self.diagnosis;
-        let row = PoolRow::new(diagnosis, pool);
-        let waiting = [Cause::Broken(pool.name), Cause::Full(pool.name)]
-            .map(|cause| diagnosis.waiting_for(cause))
-            .concat();
-        let workloads = waiting
-            .iter()
-            .map(|it| it.workload.to_string())
-            .collect_vec();
-        let waiting =
-            (!workloads.is_empty()).then(|| a_few(workloads.iter().map(String::as_str)) + ".");
+        let (diagnosis, name) = (self.diagnosis, pool.name);
+        let row = diagnosis.pool_row(pool);
         let mut why = Why {
             held_up: !row.usable,
-            summary: format!(
-                "NodePool {} is {}.{}",
-                pool.name,
-                row.state,
-                prefixed(" Waiting for it: ", waiting)
-            ),
+            summary: format!("NodePool {name} is {}.", row.state),
             node_pools: vec![PoolLine::new(diagnosis, pool, None)],
             ..Why::default()
         };
+        let waiting = [Cause::Broken(name), Cause::Full(name)].map(|it| diagnosis.waiting_for(it));
+        let workloads = a_few(waiting.iter().flatten().map(|it| it.workload));
+        if !workloads.is_empty() {
+            why.summary += &format!(" Waiting for it: {workloads}.");
+        }
         if row.state != "usable" {
-            self.add_pool(
-                &mut why,
-                pool,
-                !pool.is_broken() && !row.usable && pool.is_nearly_full(),
-            );
+            self.add_pool(&mut why, name);
             self.add_findings(&mut why, false);
         }
         why
     }
 
-    pub(super) fn of_claim(&self, claim: &Attempt) -> Option<Why> {
-        let (diagnosis, name) = (self.diagnosis, &claim.name);
-        let pool = diagnosis.pool(&claim.pool)?;
-        let node = pool.nodes.iter().find(|it| it.name == claim.node_name());
-        let not_ready = node.and_then(|node| Said::if_not_ready(node));
-        let is_dead = claim.has_succeeded() && not_ready.is_some();
+    pub(super) fn of_claim(&self, name: &str) -> Option<Why> {
+        let (diagnosis, mut why) = (self.diagnosis, Why::default());
+        let Some(claim) = diagnosis.claim(name) else {
+            // One that is deleted before it has made a node counts as no attempt.
+            diagnosis.claims.all().find(|it| it.name == name)?;
+            why.summary = format!("NodeClaim {name} is being deleted.");
+            return Some(why);
+        };
+        let (node, step) = (claim.node_name(), claim.step);
+        why.said
+            .extend(diagnosis.node(&node).and_then(Said::if_not_ready));
+        let is_dead = claim.has_succeeded() && !why.said.is_empty();
         let state = match claim.outcome {
             Outcome::Succeeded if claim.deleting => {
-                format!(
-                    "is being deleted, once Node {} is drained",
-                    claim.node_name()
-                )
+                format!("is being deleted, once Node {node} is drained")
             }
-            Outcome::Succeeded if is_dead => {
-                format!("made Node {}, which is no longer ready", claim.node_name())
-            }
-            Outcome::Succeeded => {
-                format!("made Node {}, and nothing holds it up", claim.node_name())
-            }
-            Outcome::UnderWay => format!("is on its way, at the step {}", claim.step),
-            Outcome::Failed => format!("has failed at the step {}", claim.step),
-            Outcome::Doomed => {
-                "may have a token that is dead, with which its VM cannot join".to_owned()
-            }
+            Outcome::Succeeded if is_dead => format!("made Node {node}, which is no longer ready"),
+            Outcome::Succeeded => format!("made Node {node}, and nothing holds it up"),
+            Outcome::UnderWay => format!("is on its way, at the step {step}"),
+            Outcome::Failed => format!("has failed at the step {step}"),
+            Outcome::Doomed => "may have a dead token, with which its VM cannot join".to_owned(),
         };
-        let mut why = Why {
-            held_up: is_dead || matches!(claim.outcome, Outcome::Failed | Outcome::Doomed),
-            summary: format!(
-                "NodeClaim {name}, begun {}, {state}.",
-                diagnosis.when(claim.began)
-            ),
-            said: Vec::from_iter(not_ready),
-            ..Why::default()
-        };
+        let began = diagnosis.when(claim.began);
+        why.summary = format!("NodeClaim {name}, begun {began}, {state}.");
+        why.held_up = is_dead || matches!(claim.outcome, Outcome::Failed | Outcome::Doomed);
         if why.held_up {
-            why.step = Some(claim.step);
-            why.node_pools = vec![PoolLine::new(diagnosis, pool, None)];
-            self.add_pool(&mut why, pool, false);
-            let doomed = self
-                .findings
-                .iter()
-                .find(|it| it.reason == Reason::ClaimsDoomed && claim.outcome == Outcome::Doomed);
-            advise(&mut why, doomed.map(|it| it.problem.clone()));
+            why.step = Some(step);
+            why.node_pools = vec![PoolLine::new(diagnosis, diagnosis.pool(&claim.pool)?, None)];
+            self.add_pool(&mut why, &claim.pool);
+            if claim.outcome == Outcome::Doomed {
+                let doomed = self
+                    .findings
+                    .iter()
+                    .find(|it| it.reason == Reason::ClaimsDoomed);
+                advise(&mut why, doomed.map(|it| it.problem.clone()));
+            }
             self.add_findings(&mut why, false);
         }
         Some(why)
     }
 
-    /// One that is deleted before it has made a node counts as no attempt.
-    pub(super) fn of_a_claim_that_goes(&self, name: &str) -> Option<Why> {
-        self.diagnosis.claims.all().find(|it| it.name == name)?;
-        Some(Why {
-            summary: format!("NodeClaim {name} is being deleted."),
-            ..Why::default()
-        })
-    }
-
     pub(super) fn of_node(&self, name: &str) -> Option<Why> {
         let diagnosis = self.diagnosis;
-        if let Some(claim) = diagnosis
-            .attempts
-            .iter()
-            .find(|it| (it.exists || it.deleting) && it.node_name() == name)
-        {
-            return self.of_claim(claim);
+        if let Some(claim) = diagnosis.claims.all().find(|it| it.node_name() == name) {
+            return self.of_claim(&claim.name);
         }
-        let node = diagnosis.nodes.all().find(|node| node.name == name)?;
-        let state = if node.not_ready.is_some() {
-            "has not been ready"
-        } else {
-            "has been ready"
-        };
-        let mut why = Why {
-            held_up: node.not_ready.is_some(),
-            summary: format!(
-                "Node {} has no NodeClaim, and {state} {}.",
-                evidence::node(diagnosis, name),
-                diagnosis.since(node.changed)
-            ),
-            said: Vec::from_iter(Said::if_not_ready(node)),
-            ..Why::default()
-        };
-        let pool = node
-            .pool
-            .as_ref()
-            .and_then(|name| diagnosis.pool(name))
-            .filter(|_| why.held_up);
-        advise(&mut why, pool.and_then(|pool| dead_nodes(diagnosis, pool)));
+        let node = diagnosis.node(name)?;
+        let mut why = Why::default();
+        why.said.extend(Said::if_not_ready(node));
+        why.held_up = node.not_ready.is_some();
+        why.summary = format!(
+            "Node {} has no NodeClaim, and has {}been ready {}.",
+            evidence::node(diagnosis, name),
+            if why.held_up { "not " } else { "" },
+            diagnosis.since(node.changed)
+        );
+        if let (true, Some(pool)) = (why.held_up, &node.pool) {
+            advise(
+                &mut why,
+                diagnosis
+                    .pool(pool)
+                    .and_then(|it| dead_nodes(diagnosis, it)),
+            );
+        }
         Some(why)
     }
 }

@@ -1,14 +1,12 @@
 //! Karpenter's `NodeClaim`s.
 
-use kube::api::ObjectMeta;
 use serde::Deserialize;
 
-use super::launch_error::launch_error;
 use super::status::{Condition, Status};
 use super::{Slim, created, label};
 use crate::model::text::{clean, clean_name};
 use crate::model::time::Time;
-use crate::model::{Claim, ClaimPhase, NODE_POOL, Remark, VmKind};
+use crate::model::{Claim, NODE_POOL, Step};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -32,89 +30,54 @@ impl ClaimSpec {
 }
 
 /// `None` for another provider's claim.
-pub fn claim(
-    Slim {
-        metadata,
-        spec,
-        status,
-    }: Slim<ClaimSpec, Status>,
-) -> Option<Claim> {
-    spec.azure_class()?;
-    let metadata = &metadata;
+pub fn claim(claim: Slim<ClaimSpec, Status>) -> Option<Claim> {
+    claim.spec.azure_class()?;
+    let (metadata, status) = (&claim.metadata, &claim.status);
     let created = created(metadata);
     let since = |condition: &Condition| condition.since_or(created);
-    let remark = |condition: &Condition, since| {
-        Box::new(Remark {
-            since,
-            reason: clean(&condition.reason),
-            message: clean(&condition.message),
-        })
+    let began = status.conditions().map(since).fold(created, Time::min);
+    let launched = status.if_true("Launched").map(since);
+    let registered = status.if_true("Registered").map(since);
+    let (step, awaited, step_began) = match (launched, registered) {
+        (_, Some(at)) => (Step::Node, "Initialized", at),
+        (Some(at), None) => (Step::Join, "Registered", at),
+        (None, None) => (Step::Launch, "Launched", began),
     };
-    let phase = match (status.get("Registered"), status.get("Launched")) {
-        (Some(registered), _) if registered.is_true() => ClaimPhase::Registered {
-            at: since(registered),
-        },
-        (_, Some(launched)) if launched.is_true() => ClaimPhase::Launched {
-            at: since(launched),
-            provider_id: provider_key(&status.provider_id),
-        },
-        (_, Some(launched))
-            if !matches!(launched.reason.as_str(), "" | "AwaitingReconciliation") =>
-        {
-            ClaimPhase::LaunchFailed(launch_error(&launched.reason, &launched.message))
-        }
-        _ => ClaimPhase::Launching,
+    let is_amiss = |it: &&Condition| {
+        let is_routine = ["", "AwaitingReconciliation", "NodeNotFound"].contains(&&*it.reason);
+        !it.is_true() && (step == Step::Node || !is_routine)
     };
-    let unusable = match (&phase, status.get("Initialized")) {
-        (ClaimPhase::Registered { at }, Some(initialized)) if !initialized.is_true() => {
-            // The condition is older than the Node, unless a reboot has reset it.
-            Some(remark(initialized, since(initialized).max(*at)))
-        }
-        _ => None,
-    };
+    let amiss = status.get(awaited).filter(is_amiss);
+    let remark = |condition: &Condition| Box::new(condition.remark(created));
+    let text = |key| label(metadata, key).unwrap_or_default().to_owned();
     // A gallery image's id is long; its last parts name the image and the version.
     let id = status.image_id.as_str();
     let image = id.rsplit_once("/images/").map_or(id, |(_, name)| name);
+    let has_id = step == Step::Join && !status.provider_id.is_empty();
     Some(Claim {
         name: metadata.name.clone()?,
-        pool: label(metadata, NODE_POOL).unwrap_or_default().to_owned(),
+        pool: text(NODE_POOL),
         created,
-        launched: status.get("Launched").filter(|it| it.is_true()).map(since),
+        began,
+        step,
+        step_began: match amiss {
+            // The condition is older than the Node, unless a reboot has reset it.
+            Some(unusable) if step == Step::Node => since(unusable).max(step_began),
+            _ => step_began,
+        },
+        remark: amiss.map(remark),
+        launched,
+        registered,
         deleting: metadata.deletion_timestamp.is_some(),
-        disrupted: status
-            .get("DisruptionReason")
-            .is_some_and(Condition::is_true),
+        disrupted: status.if_true("DisruptionReason").is_some(),
+        drift: status.if_true("Drifted").map(remark),
         image: clean(image),
-        began: status.conditions().map(since).fold(created, Time::min),
-        vm: vm_kind(metadata),
-        not_registered: status
-            .get("Registered")
-            .filter(|it| {
-                !it.is_true()
-                    && !matches!(
-                        it.reason.as_str(),
-                        "NodeNotFound" | "AwaitingReconciliation"
-                    )
-            })
-            .map(|it| clean(&format!("{}: {}", it.reason, it.message))),
-        drift: status
-            .get("Drifted")
-            .filter(|it| it.is_true())
-            .map(|it| remark(it, since(it))),
-        phase,
-        node: status.node_name.as_deref().map(clean_name),
-        unusable,
-    })
-}
-
-fn vm_kind(metadata: &ObjectMeta) -> VmKind {
-    let text = |key| label(metadata, key).unwrap_or_default().to_owned();
-    VmKind {
-        has_gpu: label(metadata, "karpenter.azure.com/sku-gpu-count")
-            .is_some_and(|count| count != "0"),
         size: text("node.kubernetes.io/instance-type"),
         zone: text("topology.kubernetes.io/zone"),
-    }
+        has_gpu: !["", "0"].contains(&&*text("karpenter.azure.com/sku-gpu-count")),
+        provider_id: has_id.then(|| provider_key(&status.provider_id)),
+        node: status.node_name.as_deref().map(clean_name),
+    })
 }
 
 /// Azure's ids differ in letter case from one writer to the next.

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1 as core;
 
-use super::launch_error::launch_error;
+use super::launch_error::remark;
 use super::{created, time};
 use crate::model::text::{abridged, clean_name};
 use crate::model::time::Time;
@@ -46,7 +46,7 @@ pub fn of_a_claim_or_pool(raw: core::Event) -> Option<Event> {
     let launch_error = match raw.reason.as_deref()? {
         reason @ ("InsufficientCapacityError" | "AsyncProvisioningError") => {
             let text = abridged(raw.message.as_deref()?, LONGEST_WARNING);
-            Some(Box::new(launch_error(reason, &text)))
+            Some(Box::new(remark(reason, &text)))
         }
         "NoCompatibleInstanceTypes" => None,
         _ => return None,

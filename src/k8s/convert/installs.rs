@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use serde_json::Value;
 
-use super::events::word;
+use super::trouble::trouble;
 use super::wiring::{is_karpenter, is_keeper, is_operator};
 use super::{annotation, created, each, label, time};
 use crate::model::text::clean;
@@ -49,14 +49,8 @@ pub fn operator_pod(pod: Pod, settings: &Settings) -> Option<OperatorPod> {
         return None;
     }
     let container = each(&status.container_statuses).find(|it| it.name == operator.name);
-    let state = container
-        .and_then(|it| it.state.clone())
-        .unwrap_or_default();
-    let unscheduled = each(&status.conditions).find(|it| it.type_ == "PodScheduled");
-    let waits_for = state
-        .waiting
-        .and_then(|it| it.reason)
-        .or(unscheduled.and_then(|it| it.reason.clone()));
+    let is_running = container.is_some_and(|it| it.state.iter().any(|it| it.running.is_some()));
+    let reason = Some(trouble(&status, 0).reason).filter(|it| !it.is_empty());
     let tag = operator
         .image
         .as_deref()
@@ -69,10 +63,7 @@ pub fn operator_pod(pod: Pod, settings: &Settings) -> Option<OperatorPod> {
     Some(OperatorPod {
         version: version.map(|version| version.to_string()),
         ready: container.is_some_and(|it| it.ready),
-        trouble: state
-            .running
-            .is_none()
-            .then(|| word(waits_for.or(Some("Pending".to_owned())))),
+        trouble: (!is_running).then(|| reason.unwrap_or("Pending".to_owned())),
         keeps: is_keeper(operator),
         is_trusted: false,
         name: format!("{}/{}", metadata.namespace?, metadata.name?),

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use regex_lite::Regex;
 
 use crate::model::text::{clean, clean_within, pattern};
-use crate::model::{LaunchError, MIXED_BACKEND_POOL};
+use crate::model::{MIXED_BACKEND_POOL, Remark};
 
 /// The sentence about a missing right has two resource ids before it names the right.
 const LONGEST_SENTENCE: usize = 800;
@@ -17,13 +17,12 @@ static REQUEST: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"[\s:,]*\b(GET|PUT|POST|PATCH|DELETE) https?://([^\s?]*)"));
 
 /// `reason` is Karpenter's, and stands in where Azure gave no code.
-pub fn launch_error(reason: &str, text: &str) -> LaunchError {
-    LaunchError {
-        code: clean(code(text).unwrap_or(reason)),
-        message: clean_within(
-            &sentence(text).unwrap_or_else(|| what_failed(text)),
-            LONGEST_SENTENCE,
-        ),
+pub fn remark(reason: &str, text: &str) -> Remark {
+    let message = sentence(text).unwrap_or_else(|| what_failed(text));
+    Remark {
+        reason: clean(code(text).unwrap_or(reason)),
+        message: clean_within(&message, LONGEST_SENTENCE),
+        ..Remark::default()
     }
 }
 
@@ -31,7 +30,7 @@ pub fn launch_error(reason: &str, text: &str) -> LaunchError {
 pub fn without_the_sdk_s_frame(text: &str) -> String {
     match (REQUEST.find(text), code(text)) {
         (Some(request), Some(_)) => {
-            let words = format!("{}: {}", &text[..request.start()], launch_error("", text));
+            let words = format!("{}: {}", &text[..request.start()], remark("", text));
             words.trim_start_matches(": ").to_owned()
         }
         _ => text.to_owned(),
@@ -109,8 +108,8 @@ mod tests {
             ("the older SDK", r#"Code="Denied" Message="No.""#.to_owned(), "Denied", "No."),
             ("not from Azure", "no size fits".to_owned(), "LaunchFailed", "no size fits"),
         ] {
-            let error = launch_error("LaunchFailed", &text);
-            assert_eq!((error.code.as_str(), error.message.as_str()), (code, message), "{name}");
+            let error = remark("LaunchFailed", &text);
+            assert_eq!((error.reason.as_str(), error.message.as_str()), (code, message), "{name}");
         }
     }
 }

@@ -10,7 +10,7 @@ pub mod pools;
 pub mod requests;
 pub mod secrets;
 pub mod status;
-
+pub mod trouble;
 pub mod wiring;
 pub mod workloads;
 

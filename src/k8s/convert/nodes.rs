@@ -7,7 +7,7 @@ use super::status::Status;
 use super::workloads::taints;
 use super::{Slim, created, each, label};
 use crate::model::text::LONGEST;
-use crate::model::{Hearsay, Host, NODE_NAME, NODE_POOL, Node, NotReady, PoolNode};
+use crate::model::{Hearsay, Host, NODE_NAME, NODE_POOL, Node, PoolNode};
 
 const AGENT_POOL: &str = "kubernetes.azure.com/agentpool";
 const IMAGE_VERSION: &str = "kubernetes.azure.com/node-image-version";
@@ -26,17 +26,10 @@ pub fn pool_node(Slim { metadata, .. }: Slim<IgnoredAny, IgnoredAny>) -> Option<
     })
 }
 
-pub fn node(
-    Slim {
-        metadata, status, ..
-    }: Slim<IgnoredAny, Status>,
-) -> Option<Node> {
+pub fn node(node: Slim<IgnoredAny, Status>) -> Option<Node> {
+    let (metadata, status) = (node.metadata, node.status);
     let text = |key| label(&metadata, key).map(str::to_owned);
     let ready = status.get("Ready").cloned().unwrap_or_default();
-    let not_ready = NotReady {
-        is_silent: ready.status == "Unknown",
-        message: Hearsay::new(&ready.message, LONGEST),
-    };
     Some(Node {
         created: created(&metadata),
         deleting: metadata.deletion_timestamp.is_some(),
@@ -44,7 +37,7 @@ pub fn node(
         agent_pool: text(AGENT_POOL),
         region: text("topology.kubernetes.io/region"),
         kubelet: status.node_info.kubelet_version.parse().ok(),
-        not_ready: (!ready.is_true()).then(|| Box::new(not_ready)),
+        not_ready: (!ready.is_true()).then(|| Hearsay::new(&ready.message, LONGEST)),
         changed: ready.since_or(created(&metadata)),
         name: metadata.name?,
     })

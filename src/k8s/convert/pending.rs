@@ -8,13 +8,13 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 
 use super::events::word;
-use super::status::{Condition, Status};
+use super::trouble::{condition, trouble};
 use super::workloads::placement;
-use super::{Slim, created, each, label};
+use super::{Slim, created, each, label, time};
 use crate::model::text::{clean_name, plain};
-use crate::model::{Demands, Hearsay, NodeRequirement, PendingPod, PodState, Workload};
+use crate::model::{Demands, NodeRequirement, PendingPod, PodState, Workload};
 
-pub type PodObject = Slim<Wishes, Status>;
+pub type PodObject = Slim<Wishes, core::PodStatus>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -46,38 +46,28 @@ pub fn pod(pod: &PodObject, longest: usize) -> Option<PendingPod> {
     if metadata.deletion_timestamp.is_some() {
         return None;
     }
-    let scheduled = status.get("PodScheduled").cloned().unwrap_or_default();
-    let demands = demands(&pod.spec);
-    let mut containers = chain(&status.init_container_statuses, &status.container_statuses);
-    let waiting = containers
-        .find_map(|it| it.state.clone()?.waiting)
-        .unwrap_or_default();
-    let (state, message) = match &pod.spec.node_name {
-        Some(node) => {
-            let (node, reason) = (clean_name(node), word(waiting.reason));
-            (
-                PodState::OnNode { node, reason },
-                waiting.message.unwrap_or_default(),
-            )
-        }
-        None => (state(pod, &scheduled, &demands), scheduled.message.clone()),
-    };
+    let scheduled =
+        condition(status, "PodScheduled").and_then(|it| it.last_transition_time.as_ref());
+    let (trouble, demands) = (trouble(status, longest), demands(&pod.spec));
     Some(PendingPod {
         name: metadata.name.clone()?,
         uid: metadata.uid.clone()?,
         workload: workload(metadata)?,
-        since: scheduled.since_or(created(metadata)),
-        state,
-        message: Hearsay::new(&message, longest),
+        since: scheduled.map_or(created(metadata), |at| time(Some(at))),
+        state: state(pod, &trouble.reason, &demands),
+        trouble,
         demands: (demands.size() <= longest * 4).then(|| Box::new(demands)),
     })
 }
 
-fn state(pod: &PodObject, scheduled: &Condition, demands: &Demands) -> PodState {
+fn state(pod: &PodObject, reason: &str, demands: &Demands) -> PodState {
+    if let Some(node) = &pod.spec.node_name {
+        return PodState::OnNode(clean_name(node));
+    }
     let mut owners = each(&pod.metadata.owner_references);
     let terms = &demands.placement.affinity;
     let shuns = |term: &Vec<NodeRequirement>| term.iter().any(NodeRequirement::shuns_karpenter);
-    PodState::NotKarpenters(match scheduled.reason.as_str() {
+    PodState::NotKarpenters(match reason {
         "SchedulingGated" => "it has a scheduling gate",
         reason if reason != "Unschedulable" => "no scheduler has found it unschedulable",
         _ if owners.any(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node")) => {

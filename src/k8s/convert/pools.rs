@@ -9,15 +9,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::claims::ClaimSpec;
-use super::launch_error::launch_error;
+
 use super::status::{Condition, Status};
 use super::workloads::{requirement, taints};
 use super::{Slim, created, each, installs};
 use crate::model::text::{clean, clean_name};
 use crate::model::time::Time;
-use crate::model::{
-    Limit, NODE_POOL, NodeClass, NodeRequirement, Pool, Readiness, Registration, Spec, Unready,
-};
+use crate::model::{Limit, NODE_POOL, NodeClass, NodeRequirement, Pool, Remark, Spec};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -44,14 +42,12 @@ struct TemplateSpec {
 }
 
 /// `None` for another provider's pool, and for one that is being deleted.
-pub fn pool(
-    Slim {
-        metadata,
-        spec: whole,
-        status,
-    }: Slim<Value, Status>,
-) -> Option<Pool> {
-    let (spec, name) = (PoolSpec::deserialize(&whole).ok()?, metadata.name.as_ref()?);
+pub fn pool(pool: Slim<Value, Status>) -> Option<Pool> {
+    let (metadata, status) = (&pool.metadata, &pool.status);
+    let (spec, name) = (
+        PoolSpec::deserialize(&pool.spec).ok()?,
+        metadata.name.as_ref()?,
+    );
     if metadata.deletion_timestamp.is_some() {
         return None;
     }
@@ -60,39 +56,38 @@ pub fn pool(
     let labels = labels.map(|(key, value)| NodeRequirement::equals(key, value));
     let own_label = NodeRequirement::equals(NODE_POOL, name);
     let required = each(&template.spec.requirements).map(requirement);
+    let registration = status.get("NodeRegistrationHealthy");
+    let failed = registration.filter(|it| it.status == "False");
+    let limits = spec.limits.iter();
     Some(Pool {
         name: name.clone(),
         class: clean_name(template.spec.claim.azure_class()?),
-        readiness: readiness(&status, created(&metadata)),
+        has_status: status.get("Ready").is_some(),
+        unready: unready(status, created(metadata)),
         requirements: labels.chain(required).chain([own_label]).collect(),
         taints: taints(each(&template.spec.taints)),
-        limits: spec
-            .limits
-            .iter()
-            .map(|(resource, allowed)| limit(resource, allowed, &status))
-            .collect(),
+        limits: limits.map(|it| limit(it, status)).collect(),
         replicas: spec.replicas,
-        registration: registration(&status, created(&metadata)),
+        has_made_nodes: registration.is_some_and(Condition::is_true),
+        first_failure: failed.map(|it| it.remark(created(metadata))),
         // The rest says when nodes go, and how many there may be.
-        spec: flattened(&whole["template"]["spec"], &metadata),
+        spec: flattened(&pool.spec["template"]["spec"], metadata),
     })
 }
 
-pub fn class(
-    Slim {
-        metadata,
-        spec,
-        status,
-    }: Slim<Value, Status>,
-) -> Option<NodeClass> {
+pub fn class(class: Slim<Value, Status>) -> Option<NodeClass> {
+    let (metadata, status) = (&class.metadata, &class.status);
+    let deleting = metadata.deletion_timestamp.as_ref().map(|_| Remark {
+        reason: "it is being deleted, which lasts until its last NodeClaim is gone".to_owned(),
+        is_false: true,
+        ..Remark::default()
+    });
+    let version = status.kubernetes_version.as_ref();
     Some(NodeClass {
-        deleting: metadata.deletion_timestamp.is_some(),
-        readiness: readiness(&status, created(&metadata)),
-        kubernetes_version: status
-            .kubernetes_version
-            .and_then(|version| version.parse().ok()),
-        spec: flattened(&spec, &metadata),
-        name: metadata.name?,
+        name: metadata.name.clone()?,
+        unready: deleting.or(unready(status, created(metadata))),
+        kubernetes_version: version.and_then(|version| version.parse().ok()),
+        spec: flattened(&class.spec, metadata),
     })
 }
 
@@ -134,45 +129,24 @@ fn plain(value: &Value) -> String {
     clean(&value.to_string().replace('"', ""))
 }
 
-fn readiness(status: &Status, created: Time) -> Readiness {
-    let Some(ready) = status.get("Ready") else {
-        return Readiness::NoStatus;
-    };
-    if ready.is_true() {
-        return Readiness::Ready;
-    }
+fn unready(status: &Status, created: Time) -> Option<Remark> {
+    let ready = status.get("Ready").filter(|it| !it.is_true())?;
     // Ready only lists the conditions that it depends on, and the first of those to fail has the cause.
     let is_cause = |other: &&Condition| {
         !matches!(other.kind.as_str(), "Ready" | "NodeRegistrationHealthy")
             && other.status == ready.status
     };
     let cause = status.conditions().find(is_cause).unwrap_or(ready);
-    let state = clean(&format!("{} is {}", cause.kind, cause.status));
-    Readiness::NotReady(Unready {
-        since: ready.since_or(created),
-        failed: ready.status == "False",
-        message: match cause.reason.as_str() {
-            // Its message says no more than that.
-            "AwaitingReconciliation" => state,
-            reason => format!("{state}: {}", launch_error(reason, &cause.message)),
-        },
-    })
+    let mut remark = cause.remark(created);
+    remark.since = ready.since_or(created);
+    remark.reason = clean(&format!(
+        "{} is {}, {}",
+        cause.kind, cause.status, remark.reason
+    ));
+    Some(remark)
 }
 
-fn registration(status: &Status, created: Time) -> Registration {
-    match status.get("NodeRegistrationHealthy") {
-        Some(condition) if condition.is_true() => Registration::Healthy,
-        Some(condition) if condition.status == "False" => Registration::Failed {
-            since: condition.since_or(created),
-            // For a failed launch, Karpenter copies the claim's reason and message.
-            launch_error: (condition.reason != "RegistrationFailed")
-                .then(|| launch_error(&condition.reason, &condition.message)),
-        },
-        _ => Registration::Unknown,
-    }
-}
-
-fn limit(resource: &str, allowed: &Quantity, status: &Status) -> Limit {
+fn limit((resource, allowed): (&String, &Quantity), status: &Status) -> Limit {
     let used = status.resources.as_ref().and_then(|all| all.get(resource));
     let used = used.map_or("0", |quantity| &quantity.0);
     Limit {

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::ContainerStatus;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::launch_error::remark;
 use super::time;
+use crate::model::Remark;
 use crate::model::time::Time;
 
-/// What is read of the status of a claim, a pool, a class, a pod, a Node or a CSR.
+/// What is read of the status of a claim, a pool, a class, a Node or a CSR.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Status {
@@ -24,10 +25,6 @@ pub struct Status {
     pub kubernetes_version: Option<String>,
     pub node_info: NodeInfo,
     pub certificate: Option<IgnoredAny>,
-    pub phase: String,
-    pub nominated_node_name: Option<String>,
-    pub init_container_statuses: Vec<ContainerStatus>,
-    pub container_statuses: Vec<ContainerStatus>,
     /// What a pool's nodes have together.
     pub resources: Option<BTreeMap<String, Quantity>>,
 }
@@ -54,6 +51,14 @@ impl Condition {
         self.status == "True"
     }
 
+    pub fn remark(&self, created: Time) -> Remark {
+        Remark {
+            since: self.since_or(created),
+            is_false: self.status == "False",
+            ..remark(&self.reason, &self.message)
+        }
+    }
+
     pub fn since_or(&self, otherwise: Time) -> Time {
         self.last_transition_time
             .as_ref()
@@ -64,6 +69,10 @@ impl Condition {
 impl Status {
     pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
         self.conditions.iter().flatten()
+    }
+
+    pub fn if_true(&self, kind: &str) -> Option<&Condition> {
+        self.get(kind).filter(|it| it.is_true())
     }
 
     pub fn get(&self, kind: &str) -> Option<&Condition> {

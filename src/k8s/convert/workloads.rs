@@ -3,12 +3,11 @@
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
 
+use super::trouble::{condition, trouble};
 use super::{created, each, installs, label, time, wiring};
-use crate::model::text::{clean, clean_name};
+use crate::model::text::{LONGEST, clean, clean_name};
 use crate::model::time::Time;
-use crate::model::{
-    Deployment, NodeRequirement, Placement, Pod, Settings, Taint, Toleration, Trouble,
-};
+use crate::model::{Deployment, NodeRequirement, Placement, Pod, Settings, Taint, Toleration};
 
 /// `None` for a pod that has ended, and so holds nothing.
 pub fn pod(pod: core::Pod, settings: &Settings) -> Option<Pod> {
@@ -19,7 +18,7 @@ pub fn pod(pod: core::Pod, settings: &Settings) -> Option<Pod> {
     let spec = pod.spec?;
     let created = created(&pod.metadata);
     let (secret, key) = (&settings.secret_name, &settings.secret_key);
-    let ready = each(&status.conditions).find(|condition| condition.type_ == "Ready");
+    let ready = condition(&status, "Ready");
     let ready_changed = time(ready.and_then(|ready| ready.last_transition_time.as_ref()));
     let controller = wiring::controller(&spec, secret, key).map(|container| &container.name);
     let container =
@@ -39,7 +38,7 @@ pub fn pod(pod: core::Pod, settings: &Settings) -> Option<Pod> {
             Some(container) => last_start(container),
             None => is_running.then_some(created),
         },
-        trouble: trouble(&status),
+        trouble: trouble(&status, LONGEST),
         spec: wiring::karpenter_spec(&spec, None, secret, key),
         placement: placement(&spec),
         node: spec.node_name,
@@ -53,40 +52,6 @@ fn last_start(container: &core::ContainerStatus) -> Option<Time> {
         (None, ended) => ended.as_ref()?.started_at.as_ref(),
     })?;
     Some(time(Some(start)))
-}
-
-fn trouble(status: &core::PodStatus) -> Option<Trouble> {
-    let is_unscheduled =
-        |condition: &&core::PodCondition| condition.reason.as_deref() == Some("Unschedulable");
-    if let Some(condition) = each(&status.conditions).find(is_unscheduled) {
-        let why = condition.message.as_deref().unwrap_or_default();
-        return Some(Trouble::Unschedulable(clean(why)));
-    }
-    let containers = each(&status.init_container_statuses).chain(each(&status.container_statuses));
-    containers
-        .filter(|container| !container.ready)
-        .find_map(trouble_of)
-}
-
-fn trouble_of(container: &core::ContainerStatus) -> Option<Trouble> {
-    let state = container.state.as_ref()?;
-    let waiting = state.waiting.clone().unwrap_or_default();
-    let reason = waiting.reason.unwrap_or_default();
-    let words = waiting
-        .message
-        .map(|message| clean(&format!("{reason}: {message}")));
-    // Between two back-offs, a container that keeps crashing shows as terminated.
-    let exit_code = state.terminated.as_ref().map_or(0, |end| end.exit_code);
-    let crashed_again = container.restart_count > 0 && exit_code != 0;
-    match reason.as_str() {
-        "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
-            Some(Trouble::ImagePull(words.unwrap_or(reason)))
-        }
-        _ if reason == "CrashLoopBackOff" || crashed_again => Some(Trouble::CrashLoop {
-            container: container.name.clone(),
-        }),
-        _ => words.map(Trouble::Waiting),
-    }
 }
 
 pub fn requirement(it: &core::NodeSelectorRequirement) -> NodeRequirement {

@@ -260,6 +260,6 @@ impl<'a> Assessment<'a> {
 
     /// The claims whose Nodes have yet to come.
     pub fn unregistered(&self) -> impl Iterator<Item = &'a Claim> + use<'a> {
-        self.claims().filter(|claim| !claim.is_registered())
+        self.claims().filter(|claim| claim.registered.is_none())
     }
 }

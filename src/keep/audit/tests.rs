@@ -6,8 +6,8 @@ use crate::keep::revoked::certificates;
 use crate::model::Why::{self, NoClaim, RunningNode};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Span, Time};
 use crate::model::{
-    ClaimPhase, Departures, FailureKind, Inquiry, JoinRequest, JoinStage, MOST_UNEXPECTED, NO_NODE,
-    Owner, StoredState, Write,
+    Departures, FailureKind, Inquiry, JoinRequest, JoinStage, MOST_UNEXPECTED, NO_NODE, Owner,
+    StoredState, Write,
 };
 use crate::scene::{Change, START, Scene, claim, failure};
 
@@ -18,13 +18,13 @@ const ASKED: Time = Time::from_timestamp(START.timestamp() + 3600, 0).unwrap();
 fn watching() -> Scene {
     let mut scene = Scene::holding("zzaaaa");
     departures(&mut scene).watch_began(START);
-    scene.background.joins.requests = Ok(Arc::default());
+    scene.background.requests = Ok(Arc::default());
     scene.now = ASKED;
     scene
 }
 
 fn departures(scene: &mut Scene) -> &mut Departures {
-    Arc::make_mut(&mut scene.background.joins.departures)
+    Arc::make_mut(&mut scene.background.departures)
 }
 
 fn ask<'a>(scene: &'a mut Scene, token: &str, node: &str) -> &'a mut JoinRequest {
@@ -34,21 +34,17 @@ fn ask<'a>(scene: &'a mut Scene, token: &str, node: &str) -> &'a mut JoinRequest
         created: scene.now,
         stage: JoinStage::Issued,
     };
-    let requests = Arc::make_mut(scene.background.joins.requests.as_mut().unwrap());
+    let requests = Arc::make_mut(scene.background.requests.as_mut().unwrap());
     let entry = requests.entry(format!("{} {}", scene.now, requests.len()));
     Arc::make_mut(entry.or_insert(request.into()))
 }
 
 fn launched(scene: &mut Scene) {
-    let phase = ClaimPhase::Launched {
-        at: START,
-        provider_id: String::new(),
-    };
-    scene.set_claims([claim("vm", START, phase)]);
+    scene.set_claims([claim("vm", START).launched_at(START)]);
 }
 
 fn registered(scene: &mut Scene, at: Time) {
-    scene.set_claims([claim("vm", at - MINUTE, ClaimPhase::Registered { at })]);
+    scene.set_claims([claim("vm", at - MINUTE).registered_at(at)]);
 }
 
 fn gone(scene: &mut Scene, at: Time) {
@@ -250,7 +246,7 @@ fn a_certificate_that_is_issued_late_is_noted() {
                 .message
                 .contains("asked for a certificate")
     );
-    let requests = Arc::make_mut(scene.background.joins.requests.as_mut().unwrap());
+    let requests = Arc::make_mut(scene.background.requests.as_mut().unwrap());
     for request in requests.values_mut() {
         Arc::make_mut(request).stage = JoinStage::Issued;
     }
@@ -296,7 +292,7 @@ fn a_revocation_lists_the_certificates_with_the_unexpected_ones_first() {
         ]
     );
     assert!(text.contains("outlives its token") && text.contains("az aks rotate-certs"));
-    scene.background.joins.requests = Err(failure(FailureKind::Forbidden));
+    scene.background.requests = Err(failure(FailureKind::Forbidden));
     assert!(list(&scene).contains("thief") && list(&scene).contains("not allowed to"));
 }
 

@@ -105,7 +105,7 @@ fn failures<'a>(facts: &Facts<'a>) -> Vec<&'a Failure> {
 fn lesser_failures<'a>(facts: &Facts<'a>) -> impl Iterator<Item = &'a Failure> + use<'a> {
     chain(
         &facts.lookups.failures,
-        facts.background.joins.requests.as_ref().err(),
+        facts.background.requests.as_ref().err(),
     )
 }
 

@@ -8,9 +8,9 @@ use chrono::SubsecRound;
 use super::promises;
 use crate::model::time::{DAY, Span, Time};
 use crate::model::{
-    ApiResult, Approval, Background, Claim, ClaimPhase, Deployment, Doubt, Failure, FailureKind,
-    Flaw, Inquiry, JoinRequest, JoinStage, Pod, PoolNode, ProofAnswer, Snapshot, Target, Token,
-    TokenSecret, TokenValue, Tokens, Trigger, Trouble, Write,
+    ApiResult, Approval, Background, Claim, Deployment, Doubt, Failure, FailureKind, Flaw, Inquiry,
+    JoinRequest, JoinStage, Pod, PoolNode, ProofAnswer, Snapshot, Target, Token, TokenSecret,
+    TokenValue, Tokens, Trigger, Trouble, Write,
 };
 use crate::scene;
 use crate::scene::{START, failure};
@@ -210,8 +210,7 @@ impl Model {
         let Some((pod, Some(held))) = self.pods.get(pod).cloned() else {
             return;
         };
-        let phase = ClaimPhase::Registered { at: self.now };
-        let claim = scene::claim(&self.fresh(), self.now.trunc_subsecs(0), phase);
+        let claim = scene::claim(&self.fresh(), self.now.trunc_subsecs(0)).registered_at(self.now);
         if self.has_restarted_unseen(&pod) || self.misled.contains(&pod.uid) {
             self.misled.insert(claim.name.clone());
         }
@@ -308,11 +307,11 @@ impl Model {
                 pod.node = Some("system".into());
             }
             pod.trouble = match pod.node {
-                None => Some(Trouble::Unschedulable(String::new())),
-                Some(_) if self.pods_fail => Some(Trouble::ImagePull(String::new())),
-                Some(_) => None,
+                None => scene::trouble("Unschedulable", ""),
+                Some(_) if self.pods_fail => scene::trouble("ErrImagePull", ""),
+                Some(_) => Trouble::default(),
             };
-            if pod.trouble.is_none() && value.is_some() {
+            if pod.trouble.is_routine() && value.is_some() {
                 self.delay_status(index);
                 let (pod, held) = &mut self.pods[index];
                 let started = self.now + self.slowness + self.skew;
@@ -358,12 +357,9 @@ impl Model {
     }
 
     pub fn background(&self) -> Background {
-        let claims = self.launching.then(|| {
-            (
-                String::new(),
-                scene::claim("claim", START - DAY, ClaimPhase::Launching).into(),
-            )
-        });
+        let claims = self
+            .launching
+            .then(|| (String::new(), scene::claim("claim", START - DAY).into()));
         let vms = self
             .vms
             .iter()

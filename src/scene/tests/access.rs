@@ -58,9 +58,9 @@ fn of_access() {
 #[rustfmt::skip]
 fn of_the_watch_of_certificate_requests() {
     check(healthy, &[
-        ("forbidden", |s| s.background.joins.requests = Err(failure(FailureKind::Forbidden)), Unknown, &["Forbidden"], "may not: do this"),
+        ("forbidden", |s| s.background.requests = Err(failure(FailureKind::Forbidden)), Unknown, &["Forbidden"], "may not: do this"),
         ("too many to follow",
-            |s| s.background.joins.requests = Err(failure(FailureKind::Unavailable)),
+            |s| s.background.requests = Err(failure(FailureKind::Unavailable)),
             Unknown, &["ApiUnavailable"], "could not do this"),
     ]);
 }

@@ -4,31 +4,15 @@ use std::sync::Arc;
 
 use super::*;
 use crate::model::time::{HOUR, MINUTE, SECOND, Time};
-use crate::model::{
-    Claim, ClaimPhase, Event, FailureKind, JoinRequest, JoinStage, LaunchError, Registration,
-};
-use crate::scene::{START, claim, failure, pod};
+use crate::model::{Claim, Event, FailureKind, JoinRequest, JoinStage};
+use crate::scene::{START, claim, failure, pod, remark};
 
 fn launched(name: &str, at: Time) -> Claim {
-    let phase = ClaimPhase::Launched {
-        at,
-        provider_id: String::new(),
-    };
-    Claim {
-        launched: Some(at),
-        ..claim(name, at, phase)
-    }
+    claim(name, at).launched_at(at)
 }
 
 fn joined(name: &str, at: Time) -> Claim {
-    claim(name, at, ClaimPhase::Registered { at })
-}
-
-pub fn launch_error(code: &str) -> LaunchError {
-    LaunchError {
-        code: code.into(),
-        message: "no".into(),
-    }
+    claim(name, at).registered_at(at)
 }
 
 /// Karpenter has deleted the claim, and left an Event.
@@ -36,7 +20,7 @@ fn fail(scene: &mut Scene, name: &str, code: &str) {
     let event = Event {
         about: name.into(),
         last: scene.now,
-        launch_error: Some(Box::new(launch_error(code))),
+        launch_error: Some(Box::new(remark(code))),
         ..Event::default()
     };
     Arc::make_mut(&mut scene.objects.cluster_events.items).insert(name.into(), event.into());
@@ -62,11 +46,7 @@ fn expect_nothing(scene: &mut Scene) {
 
 #[test]
 fn a_failure_is_an_error_while_it_is_there_or_tried_again_and_is_forgotten_in_half_an_hour() {
-    let denied = claim(
-        "vm",
-        START,
-        ClaimPhase::LaunchFailed(launch_error("Denied")),
-    );
+    let denied = claim("vm", START).refused("Denied");
     for (failed, reason) in [
         (denied, "LaunchFailed"),
         (launched("vm", START), "JoinsStuck"),
@@ -78,7 +58,7 @@ fn a_failure_is_an_error_while_it_is_there_or_tried_again_and_is_forgotten_in_ha
         scene.set_claims([]);
         scene.now += MINUTE * 5;
         expect(&mut scene, Unknown, "NodePoolDegraded");
-        scene.set_claims([claim("again", scene.now, ClaimPhase::Launching)]);
+        scene.set_claims([claim("again", scene.now)]);
         expect(&mut scene, No, reason);
         scene.set_claims([]);
         scene.now += MINUTE * 25;
@@ -90,7 +70,7 @@ fn a_failure_is_an_error_while_it_is_there_or_tried_again_and_is_forgotten_in_ha
 fn a_gpu_has_three_times_as_long_to_join() {
     let mut scene = healthy();
     let mut gpu = launched("vm", START);
-    gpu.vm.has_gpu = true;
+    gpu.has_gpu = true;
     scene.set_claims([gpu]);
     scene.now += MINUTE * 15 - SECOND;
     expect_nothing(&mut scene);
@@ -191,10 +171,7 @@ fn a_repaired_token_explains_only_the_vms_that_were_made_before_the_repair() {
 #[test]
 fn a_repaired_token_explains_the_pool_s_condition_only_until_a_later_vm_has_failed() {
     let mut scene = repaired();
-    scene.pool("default").registration = Registration::Failed {
-        since: START,
-        launch_error: None,
-    };
+    scene.pool("default").first_failure = Some(remark("RegistrationFailed"));
     scene.now += HOUR;
     scene.set_claims([launched("new", scene.now)]);
     scene.wait("web").since = scene.now;
@@ -208,10 +185,7 @@ fn the_expiry_of_a_retired_token_explains_no_failed_join() {
     let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
     *scene.pods() = vec![pod("fresh", START)];
     scene.delete("zzaaaa");
-    scene.pool("default").registration = Registration::Failed {
-        since: START,
-        launch_error: None,
-    };
+    scene.pool("default").first_failure = Some(remark("RegistrationFailed"));
     expect_nothing(&mut scene);
     scene.now += HOUR;
     expect(&mut scene, Unknown, "NodePoolDegraded");
@@ -228,7 +202,7 @@ fn a_fallback_with_a_gpu_is_given_a_gpu_s_time() {
     )
     .reason = "AsyncProvisioningError".into();
     let mut fallback = launched("fallback", START + SECOND * 20);
-    fallback.vm.has_gpu = true;
+    fallback.has_gpu = true;
     scene.set_claims([fallback]);
     scene.now += MINUTE * 12;
     expect_nothing(&mut scene);

@@ -1,8 +1,7 @@
 use std::sync::Arc;
 
-use super::attempts::launch_error;
 use super::*;
-use crate::model::{ClaimPhase, ManagedCluster};
+use crate::model::ManagedCluster;
 use crate::scene::{START, Scene, claim};
 
 fn arm(scene: &mut Scene) -> &mut ManagedCluster {
@@ -10,7 +9,7 @@ fn arm(scene: &mut Scene) -> &mut ManagedCluster {
 }
 
 fn node_joined(scene: &mut Scene) {
-    scene.set_claims([claim("vm", START, ClaimPhase::Registered { at: START })]);
+    scene.set_claims([claim("vm", START).registered_at(START)]);
 }
 
 fn endpoint(scene: &mut Scene, configured: &'static str, known: &[&str]) {
@@ -68,7 +67,7 @@ fn of_the_cluster() {
             |s| { arm(s).facts.ip_based_backend_pool = true; node_joined(s) },
             Yes, &[], NOTHING),
         ("IP-based backend pool, and a launch that lacks a right",
-            |s| { arm(s).facts.ip_based_backend_pool = true; s.set_claims([claim("vm", START, ClaimPhase::LaunchFailed(launch_error("AuthorizationFailed")))]) },
+            |s| { arm(s).facts.ip_based_backend_pool = true; s.set_claims([claim("vm", START).refused("AuthorizationFailed")]) },
             No, &["LaunchFailed"], "lacks a right"),
         ("Calico, and nodes join",
             |s| { s.objects.setup.has_calico = true; node_joined(s) },

@@ -1,6 +1,7 @@
 use super::*;
 use crate::model::time::{MINUTE, SECOND};
-use crate::model::{Pod, Trouble, Wiring};
+use crate::model::{Pod, Wiring};
+use crate::scene::trouble;
 use crate::scene::{START, Scene, pod, value};
 
 const KEPT_APART: &str = "1 node(s) didn't match pod anti-affinity rules";
@@ -15,7 +16,7 @@ fn add_pending_peer(scene: &mut Scene, why: &str) {
         ready: false,
         started: None,
         node: None,
-        trouble: Some(Trouble::Unschedulable(why.into())),
+        trouble: trouble("Unschedulable", why),
         ..pod("peer", scene.now)
     };
     scene.pods().insert(0, peer);
@@ -32,7 +33,7 @@ fn of_a_pod_that_is_not_scheduled() {
             |s| add_pending_peer(s, "1 Insufficient memory"),
             No, &[], NOTHING),
         ("while its peer crashes",
-            |s| { s.pods()[0].trouble = Some(Trouble::CrashLoop { container: "controller".into() }); add_pending_peer(s, KEPT_APART) },
+            |s| { s.pods()[0].trouble = trouble("CrashLoopBackOff", ""); add_pending_peer(s, KEPT_APART) },
             No, &["KarpenterDown"], "keeps crashing"),
         ("while its peer never becomes ready",
             |s| { s.pods()[0].name = "slow".into(); add_pending_peer(s, KEPT_APART); s.now += MINUTE * 2 },

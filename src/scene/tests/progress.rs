@@ -1,8 +1,6 @@
 use crate::keep::progress::{SyncOutcome, SyncProgress};
 use crate::model::time::MINUTE;
-use crate::model::{
-    ClaimPhase, FailureKind, Health, Mode, Pod, ProofAnswer, Reason, Trigger, lead,
-};
+use crate::model::{FailureKind, Health, Mode, Pod, ProofAnswer, Reason, Trigger, lead};
 use crate::scene::{Change, START, Scene, claim, failure, pod};
 
 fn rotate(scene: &mut Scene) {
@@ -17,7 +15,7 @@ fn rotate(scene: &mut Scene) {
 fn the_next_step_is_that_of_the_cause_and_not_of_its_symptom() {
     let mut scene = Scene::holding("zzaaaa");
     scene.target().paused = true;
-    scene.set_claims([claim("vm", START - MINUTE * 6, ClaimPhase::Launching)]);
+    scene.set_claims([claim("vm", START - MINUTE * 6)]);
     assert_eq!(
         lead(&scene.findings()).unwrap().reason,
         Reason::LaunchFailed
@@ -28,8 +26,7 @@ fn the_next_step_is_that_of_the_cause_and_not_of_its_symptom() {
 
 #[test]
 fn a_command_waits_only_for_what_will_come_by_itself() {
-    let launching =
-        |scene: &mut Scene| scene.set_claims([claim("vm", START, ClaimPhase::Launching)]);
+    let launching = |scene: &mut Scene| scene.set_claims([claim("vm", START)]);
     let stopping = |scene: &mut Scene| scene.pods()[0].stops_at = Some(START + MINUTE);
     // What `sync` waits for, what it does once it has begun a restart, and what `rotate` does.
     let cases: [(&str, Change, [&str; 3]); 6] = [

@@ -1,6 +1,6 @@
 use super::*;
 use crate::model::time::DAY;
-use crate::model::{Blocked, ClaimPhase, RestartMode};
+use crate::model::{Blocked, RestartMode};
 use crate::scene::{START, Scene, claim, token};
 
 #[test]
@@ -17,7 +17,7 @@ fn of_a_stale_pod() {
             |s| s.pods()[0].stops_at = Some(START + DAY),
             No, &["KarpenterStale"], "None is needed"),
         ("restart waits for a launch",
-            |s| s.set_claims([claim("vm", START, ClaimPhase::Launching)]),
+            |s| s.set_claims([claim("vm", START)]),
             Yes, &["KarpenterStale"], "for 1 NodeClaim to register"),
         ("stale pod holds a dead token",
             |s| s.delete("aaaaaa"),

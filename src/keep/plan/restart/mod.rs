@@ -20,7 +20,7 @@ use crate::keep::assess::due::last_chance;
 use crate::keep::assess::facts::Assessment;
 use crate::keep::assess::pod::{AssessedPod, RestartReason};
 use crate::model::time::{HOUR, SECOND, Span, Time, after, backoff, earliest};
-use crate::model::{Blocked, Claim, FailureKind, History, Pod, RestartMode, Write, WriteKey};
+use crate::model::{Blocked, Claim, FailureKind, History, Pod, RestartMode, Step, Write, WriteKey};
 
 pub use budget::may_delete_instead;
 pub use obstacle::{Obstacle, nodes_to_check, obstacle};
@@ -142,13 +142,12 @@ fn bad_moment(facts: &Assessment, why: RestartReason) -> Option<BadMoment> {
     let azure_failure = facts.background.azure_failure.as_ref();
     // A launch that cannot finish has nothing to lose, and none can with a token whose requests are not approved.
     let may_finish = |claim: &&Claim| {
-        let is_overdue = claim
-            .join_deadline(facts.settings)
-            .is_some_and(|at| at <= facts.now);
+        let is_overdue = claim.step == Step::Join && claim.deadline(facts.settings) <= facts.now;
         why != RestartReason::Suspected && !is_overdue && claim.launch_error().is_none()
     };
     let launches = facts.unregistered().filter(may_finish).count();
-    let is_leaving = |claim: &&Claim| claim.is_registered() && (claim.disrupted || claim.deleting);
+    let is_leaving =
+        |claim: &&Claim| claim.registered.is_some() && (claim.disrupted || claim.deleting);
     if rolling_out || facts.pods.iter().any(|pod| pod.is_terminating()) {
         Some(BadMoment::Rollout)
     } else if azure_failure.is_some_and(|failure| failure.outage) {

@@ -546,7 +546,7 @@ fn two_unapproved_requests_with_the_own_token_and_no_later_certificate_make_auto
             stage: JoinStage::Issued,
         };
         let requests = issued.map(|time| (String::new(), certificate(time).into()));
-        scene.background.joins.requests = Ok(std::sync::Arc::new(requests.into_iter().collect()));
+        scene.background.requests = Ok(std::sync::Arc::new(requests.into_iter().collect()));
         assert_eq!(scene.writes(), expected, "{name}");
     }
 }

@@ -2,8 +2,8 @@ use crate::keep::memory::Recheck;
 use crate::keep::plan::restart::{BadMoment, Wait};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Span};
 use crate::model::{
-    AzureFailure, Blocked, Claim, ClaimPhase, Failure, FailureKind, History, Host, Pod,
-    ProofAnswer, RestartMode, StoredState, Taint, Toleration, Trouble, Write, WriteKey,
+    AzureFailure, Blocked, Claim, Failure, FailureKind, History, Host, Pod, ProofAnswer,
+    RestartMode, StoredState, Taint, Toleration, Write, WriteKey,
 };
 
 use crate::scene::{Change, START, Scene, claim, failure, pod, token};
@@ -11,9 +11,7 @@ use crate::scene::{Change, START, Scene, claim, failure, pod, token};
 #[test]
 fn a_planned_restart_waits_for_each_kind_of_unrest_and_an_urgent_one_for_none() {
     let unrest: [(&str, Change); 6] = [
-        ("a launch", |scene| {
-            scene.set_claims([claim("new", START, ClaimPhase::Launching)])
-        }),
+        ("a launch", |scene| scene.set_claims([claim("new", START)])),
         ("claims not listed yet", |scene| {
             scene.background.claims = Err(Failure::pending())
         }),
@@ -23,7 +21,7 @@ fn a_planned_restart_waits_for_each_kind_of_unrest_and_an_urgent_one_for_none() 
         ("a node that Karpenter drains", |scene| {
             scene.set_claims([Claim {
                 deleting: true,
-                ..claim("old", START - DAY, ClaimPhase::Registered { at: START })
+                ..claim("old", START - DAY).registered_at(START)
             }])
         }),
         ("Azure down", |scene| {
@@ -184,7 +182,7 @@ fn only_urgent_rounds_hold_up_an_urgent_one() {
 #[test]
 fn a_planned_restart_comes_more_than_an_overlap_before_the_held_token_expires() {
     let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
-    scene.set_claims([claim("new", START, ClaimPhase::Launching)]);
+    scene.set_claims([claim("new", START)]);
     scene.add("zzaaaa").expires = Some(START + MINUTE * 90);
     assert_eq!(
         scene.plan().wait,
@@ -230,7 +228,7 @@ fn doubt_about_a_dead_token_waits_for_a_peer_that_starts_but_not_for_one_that_ha
     });
     scene.now += MINUTE;
     assert_eq!(scene.writes(), "");
-    scene.pods()[1].trouble = Some(Trouble::Unschedulable(String::new()));
+    scene.pods()[1].trouble = crate::scene::trouble("Unschedulable", "");
     assert_eq!(scene.writes(), "evict a");
 
     let budget = "The disruption budget karpenter needs 1 healthy pods and has 1 currently";
@@ -246,11 +244,7 @@ fn doubt_about_a_dead_token_waits_for_a_peer_that_starts_but_not_for_one_that_ha
 #[test]
 fn a_launch_that_is_overdue_holds_up_no_restart() {
     let mut scene = Scene::rotated("zzaaaa", "zzbbbb");
-    let launched = ClaimPhase::Launched {
-        at: START,
-        provider_id: String::new(),
-    };
-    scene.set_claims([claim("vm", START, launched)]);
+    scene.set_claims([claim("vm", START).launched_at(START)]);
     scene.now += MINUTE * 5 - SECOND;
     assert_eq!(scene.writes(), "");
     scene.now += SECOND;
