@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::{Itertools, chain};
-use tokio::task::JoinHandle;
+
 use tokio::time::{Instant, sleep};
 
 use super::exit::Fatal;
 use super::{Args, setup};
 use crate::azure::Azure;
 use crate::diagnose::attempts::attempts;
-use crate::diagnose::pools::JudgedPool;
+
 use crate::diagnose::steps::{findings, unchecked};
 use crate::diagnose::{Attempt, Diagnosis, Input};
 use crate::k8s::Client;
@@ -19,8 +19,7 @@ use crate::keep::Facts;
 use crate::keep::memory::Recheck;
 use crate::keep::report::report;
 use crate::model::{
-    ApiResult, Background, Finding, Location, LogLine, Mode, Objects, Part, Problem, Reason,
-    Report, Settings, in_order,
+    Background, Failure, Finding, Location, Mode, Objects, Part, Reason, Report, Settings, in_order,
 };
 use crate::operator::{Live, Outcome, Reconciler};
 
@@ -42,6 +41,12 @@ pub struct Examined {
 impl Examined {
     pub fn facts(&self) -> Facts<'_> {
         self.reconciler.facts(&self.outcome)
+    }
+
+    /// The API server has answered, if only with a refusal.
+    pub fn was_reached(&self) -> bool {
+        let failure = self.outcome.look.snapshot.target.as_ref().err();
+        failure.is_none_or(Failure::is_denial)
     }
 
     fn input(&self) -> Input<'_> {
@@ -88,17 +93,17 @@ pub async fn examine(
 ) -> Result<Examined, Fatal> {
     // Over a slow link each round of requests shows, so all that can be asked at once is.
     let poll = async { Some(azure?.poll(client.now()).await) };
-    let reads = async { Ok(futures::join!(client.objects(namespace), poll)) };
-    let ((objects, polled), keeper) = futures::try_join!(reads, assess(args, client))?;
+    let (objects, polled, keeper) =
+        futures::join!(client.objects(namespace), poll, assess(args, client));
     let mut background = Background {
         claims: objects.claims.whole(),
+        requests: objects.requests.whole(),
         ..Background::default()
     };
-    background.requests = objects.requests.whole();
     if let Some(outcome) = polled {
         background.polled(outcome);
     }
-    let first = conclude(keeper, objects, background).await;
+    let first = conclude(keeper?, objects, background).await;
     let only = match first.reconciler.lookups.karpenters.as_deref() {
         Some([only]) if args.leaves_karpenter_open() => only.clone(),
         _ => return Ok(first),
@@ -110,53 +115,32 @@ pub async fn examine(
     })
 }
 
-/// What is read once it is known where Karpenter is.
-struct Assessed {
-    reconciler: Reconciler<Live>,
-    outcome: Outcome,
-    /// The operator's report, if it takes that to know of the token.
-    stored: Option<ApiResult<Report>>,
-    /// Karpenter's log comes by way of a kubelet, which may not answer. So it is awaited only if it is needed.
-    log: JoinHandle<Vec<LogLine>>,
-}
+/// The keeper's pass.
+type Pass = (Reconciler<Live>, Outcome);
 
 /// Only the pass finds the operator's recorded settings. It is repeated if they name other objects.
-async fn assess(args: &Args, client: &Client) -> Result<Assessed, Fatal> {
-    let mut first = assess_with(args.unrecorded(Mode::Status), client).await?;
-    let target = first.outcome.look.snapshot.target();
+async fn assess(args: &Args, client: &Client) -> Result<Pass, Fatal> {
+    let (mut reconciler, outcome) = assess_with(args.unrecorded(Mode::Status), client).await;
+    let target = outcome.look.snapshot.target();
     let recorded = target.and_then(|it| it.state.settings.clone());
     let settings = setup::settings(args, Mode::Status, recorded)?;
-    let guessed = &first.reconciler.settings;
+    let guessed = &reconciler.settings;
     if settings.selector != guessed.selector || settings.secret_key != guessed.secret_key {
-        return assess_with(settings, client).await;
+        return Ok(assess_with(settings, client).await);
     }
-    first.reconciler.settings = settings;
-    Ok(first)
+    reconciler.settings = settings;
+    Ok((reconciler, outcome))
 }
 
-async fn assess_with(settings: Settings, client: &Client) -> Result<Assessed, Fatal> {
+async fn assess_with(settings: Settings, client: &Client) -> Pass {
     let cluster = Live::new(client.clone(), Background::default);
     let mut reconciler = Reconciler::new(cluster, settings.clone());
-    let log = tokio::spawn(client.clone().karpenter_errors(settings.clone()));
     let (outcome, operator_pods) = futures::join!(
         patient_pass(&mut reconciler),
         client.operator_pods(&settings)
     );
     Arc::make_mut(&mut reconciler.lookups).operator_pods = operator_pods;
-    let stored = match &outcome.look.snapshot.target {
-        Ok(_) => None,
-        Err(failure) if failure.is_denial() => Some(client.report(&settings, Part::Keeper).await),
-        Err(failure) => {
-            let problem = Problem::of_failed_request(&[failure], &settings);
-            return Err(Fatal::Unreachable(Box::new(problem.unwrap_or_default())));
-        }
-    };
-    Ok(Assessed {
-        reconciler,
-        outcome,
-        stored,
-        log,
-    })
+    (reconciler, outcome)
 }
 
 /// A pass, repeated for a moment if the API server refuses a token whose Secret is sound.
@@ -173,25 +157,29 @@ async fn patient_pass(reconciler: &mut Reconciler<Live>) -> Outcome {
     }
 }
 
-async fn conclude(assessed: Assessed, objects: Objects, background: Background) -> Examined {
-    let Assessed {
-        mut reconciler,
-        mut outcome,
-        stored,
-        log,
-    } = assessed;
+async fn conclude(
+    (mut reconciler, mut outcome): Pass,
+    objects: Objects,
+    background: Background,
+) -> Examined {
     outcome.look.background = background;
     outcome.plan = reconciler.replan(&outcome.look);
     reconciler.follow_up(&outcome).await;
-    let mut own = report(&reconciler.facts(&outcome));
-    let report = match stored {
-        Some(Ok(stored)) => stored.for_reader(&reconciler.settings),
-        Some(Err(failure)) => {
-            own.unchecked.push(failure.to_string());
-            own
+    let mut report = report(&reconciler.facts(&outcome));
+    let client = &reconciler.cluster.client;
+    let settings = &reconciler.settings;
+    if outcome
+        .look
+        .snapshot
+        .target
+        .as_ref()
+        .is_err_and(Failure::is_denial)
+    {
+        match client.report(settings, Part::Keeper).await {
+            Ok(stored) => report = stored.for_reader(settings),
+            Err(failure) => report.unchecked.push(failure.to_string()),
         }
-        None => own,
-    };
+    }
     let objects = objects.with_karpenter(&outcome.look.snapshot);
     let mut examined = Examined {
         reconciler,
@@ -202,10 +190,13 @@ async fn conclude(assessed: Assessed, objects: Objects, background: Background) 
         attempts: Vec::new(),
     };
     examined.attempts = attempts(&examined.input(), &[]);
-    let diagnosis = examined.diagnosis();
-    let has_fault = |pool: &JudgedPool| pool.is_broken() || !pool.failures.is_empty();
-    if !diagnosis.waiting.is_empty() || diagnosis.judged.iter().any(has_fault) {
-        examined.objects.log = log.await.unwrap_or_default();
+    // Karpenter's log comes by way of a kubelet, which may not answer. So it is read only if it may explain something.
+    if examined.diagnosis().has_trouble() {
+        let Reconciler {
+            cluster, settings, ..
+        } = &examined.reconciler;
+        let pods = examined.objects.karpenter_pods.all();
+        examined.objects.log = cluster.client.karpenter_errors(settings, pods).await;
     }
     examined
 }

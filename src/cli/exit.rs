@@ -1,26 +1,7 @@
-//! How a command ends.
+//! How a command ends. The exit codes are a public interface.
 
 use crate::k8s::ConnectError;
-use crate::model::{Finding, Health, Problem, Reason};
-
-/// The exit codes, which are a public interface.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Healthy = 0,
-    Unhealthy = 1,
-    Usage = 2,
-    CouldNotCheck = 3,
-}
-
-impl From<Health> for Exit {
-    fn from(health: Health) -> Self {
-        match health {
-            Health::Healthy => Self::Healthy,
-            Health::Unhealthy => Self::Unhealthy,
-            Health::CouldNotCheck => Self::CouldNotCheck,
-        }
-    }
-}
+use crate::model::Health;
 
 /// Why a command ends early.
 #[derive(derive_more::Display)]
@@ -28,30 +9,14 @@ pub enum Fatal {
     Usage(String),
     Failed(String),
     CouldNotCheck(String),
-    /// The API server could not be asked at all.
-    #[display("{}", _0.message)]
-    Unreachable(Box<Problem>),
 }
 
-impl Fatal {
-    pub fn exit(&self) -> Exit {
-        match self {
-            Self::Usage(_) => Exit::Usage,
-            Self::Failed(_) => Exit::Unhealthy,
-            Self::CouldNotCheck(_) | Self::Unreachable(_) => Exit::CouldNotCheck,
-        }
-    }
-
-    /// For a report of the usual shape.
-    pub fn finding(&self) -> Finding {
-        let problem = match self {
-            Self::Unreachable(problem) => (**problem).clone(),
-            _ => Problem::new(
-                self.to_string(),
-                "Check that kubectl can reach the cluster.",
-            ),
-        };
-        problem.found_as(Reason::ApiUnavailable)
+pub fn exit_code(outcome: &Result<Health, Fatal>) -> u8 {
+    match outcome {
+        Ok(Health::Healthy) => 0,
+        Ok(Health::Unhealthy) | Err(Fatal::Failed(_)) => 1,
+        Err(Fatal::Usage(_)) => 2,
+        Ok(Health::CouldNotCheck) | Err(Fatal::CouldNotCheck(_)) => 3,
     }
 }
 

@@ -4,7 +4,7 @@ mod args;
 mod examine;
 mod exit;
 mod flags;
-mod fleet;
+
 mod plugin;
 mod report;
 mod run;
@@ -21,9 +21,10 @@ use tokio::runtime::Builder;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::model::Health;
 use crate::model::text::redact;
 use args::{Args, Command, Format};
-use exit::{Exit, Fatal};
+use exit::{Fatal, exit_code};
 use report::{print, printed};
 
 pub fn main() -> ExitCode {
@@ -33,26 +34,22 @@ pub fn main() -> ExitCode {
     }
     let outcome = match Args::read() {
         Ok(args) => start(&args),
-        Err(answer) => help_or_refusal(&answer),
+        // clap quotes an argument that it refuses, and that may be a token.
+        Err(refusal) if refusal.use_stderr() => {
+            let text = redact(&refusal.to_string());
+            Err(Fatal::Usage(
+                text.trim_start_matches("error: ").trim_end().to_owned(),
+            ))
+        }
+        Err(help) => printed(help.print()).map(|()| Health::Healthy),
     };
-    let exit = outcome.unwrap_or_else(|fatal| {
+    if let Err(fatal) = &outcome {
         let _ = writeln!(std::io::stderr(), "error: {fatal}");
-        fatal.exit()
-    });
-    ExitCode::from(exit as u8)
-}
-
-/// Prints what clap has to say. It quotes an argument that it refuses, and that may be a token.
-fn help_or_refusal(answer: &clap::Error) -> Result<Exit, Fatal> {
-    if !answer.use_stderr() {
-        printed(answer.print())?;
-        return Ok(Exit::Healthy);
     }
-    let _ = write!(std::io::stderr(), "{}", redact(&answer.to_string()));
-    Ok(Exit::Usage)
+    ExitCode::from(exit_code(&outcome))
 }
 
-fn start(args: &Args) -> Result<Exit, Fatal> {
+fn start(args: &Args) -> Result<Health, Fatal> {
     start_logging(args);
     #[expect(
         deprecated,
@@ -68,22 +65,21 @@ fn start(args: &Args) -> Result<Exit, Fatal> {
     outcome
 }
 
-async fn dispatch(args: &Args) -> Result<Exit, Fatal> {
+async fn dispatch(args: &Args) -> Result<Health, Fatal> {
     match args.command {
         Command::Run { only } => run::run(args, only).await,
         Command::Why { ref object, output } => why::why(args, object, output).await,
         Command::Sync | Command::Rotate { .. } => sync::sync(args).await,
         Command::Status {
-            all_contexts,
             output,
+            all_contexts,
             ..
-        } if all_contexts => fleet::status(args, output).await,
-        Command::Status { output, .. } => status::status(args, output).await,
+        } => status::status(args, output, all_contexts).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Args::definition(), "joinkeeper", &mut script);
             print(&String::from_utf8_lossy(&script))?;
-            Ok(Exit::Healthy)
+            Ok(Health::Healthy)
         }
     }
 }
@@ -96,10 +92,10 @@ fn start_logging(args: &Args) {
         .with_target(false)
         .log_internal_errors(false);
     let colour = anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never;
-    let layer = match args.log_format {
-        Some(Format::Json) => layer.json().flatten_event(true).boxed(),
-        None if !terminal => layer.json().flatten_event(true).boxed(),
-        Some(Format::Text) | None => layer.with_ansi(colour).boxed(),
+    let usual = if terminal { Format::Text } else { Format::Json };
+    let layer = match args.log_format.unwrap_or(usual) {
+        Format::Json => layer.json().flatten_event(true).boxed(),
+        Format::Text => layer.with_ansi(colour).boxed(),
     };
     tracing_subscriber::registry()
         .with(layer.with_filter(Targets::new().with_target("joinkeeper", args.log_level)))

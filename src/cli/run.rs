@@ -7,19 +7,19 @@ use std::sync::Arc;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use super::exit::{Exit, Fatal};
+use super::exit::Fatal;
 use super::{Args, setup};
-use crate::model::{Mode, Part, SharedSettings};
+use crate::model::{Health, Mode, Part, SharedSettings};
 use crate::operator::{Diagnoser, Keeper, follow_the_keeper_s_report, supervised};
 use crate::telemetry::{Metrics, Reporter, serve};
 
-pub async fn run(args: &Args, only: Option<Part>) -> Result<Exit, Fatal> {
+pub async fn run(args: &Args, only: Option<Part>) -> Result<Health, Fatal> {
     let no_signals = |why| Fatal::Failed(format!("cannot listen for signals: {why}"));
     let mut stop = pin!(stop_signal().map_err(no_signals)?);
     // An exec plugin may never answer.
     let (client, azure) = tokio::select! {
         connected = setup::connect(args) => connected?,
-        () = &mut stop => return Ok(Exit::Healthy),
+        () = &mut stop => return Ok(Health::Healthy),
     };
     let defaults = SharedSettings {
         runs_outside: !client.in_cluster,
@@ -88,7 +88,7 @@ pub async fn run(args: &Args, only: Option<Part>) -> Result<Exit, Fatal> {
         keeper.reporter.reporter.flush().await;
     }
     tracing::info!("stopped");
-    Ok(Exit::Healthy)
+    Ok(Health::Healthy)
 }
 
 /// Listens from now on for the request to stop.

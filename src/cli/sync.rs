@@ -7,7 +7,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::args::NOTHING_TO_ROTATE;
-use super::exit::{Exit, Fatal};
+use super::exit::Fatal;
 use super::report::{Screen, print};
 use super::{Args, Command, setup};
 use crate::diagnose::{Input, steps};
@@ -28,7 +28,7 @@ const FIRST_CONTACT: Duration = Duration::from_secs(10);
 /// Without the right to watch, a command still moves on at this pace.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
-pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
+pub async fn sync(args: &Args) -> Result<Health, Fatal> {
     let deadline = Instant::now() + args.timeout.to_std().unwrap_or_default();
     let (client, azure) = setup::connect(args).await?;
     let mut first = first_look(args, &client, deadline).await?;
@@ -121,7 +121,7 @@ pub async fn sync(args: &Args) -> Result<Exit, Fatal> {
     let printed = print(&screen.finish());
     operator.reporter.reporter.flush().await;
     printed?;
-    Ok(outcome.health.into())
+    Ok(outcome.health)
 }
 
 /// The keeper's findings, and the one of the diagnosis that says not to wait for Karpenter.

@@ -3,17 +3,17 @@
 use itertools::Itertools;
 
 use super::args::Output;
-use super::examine::{Examined, examine};
-use super::exit::{Exit, Fatal};
+use super::examine::examine;
+use super::exit::Fatal;
 use super::report::{self, print};
 use super::{Args, setup, values};
 use crate::diagnose::why::{Question, example};
 use crate::model::text::{clean_name, prefixed};
-use crate::model::{Details, Failure, Kind, Standing, Subject};
+use crate::model::{Details, Failure, Health, Kind, Listed, Objects, Standing, Subject};
 
 const MOST_NEAR: usize = 5;
 
-pub async fn why(args: &Args, words: &[String], output: Output) -> Result<Exit, Fatal> {
+pub async fn why(args: &Args, words: &[String], output: Output) -> Result<Health, Fatal> {
     let (kind, name) = values::object(words).map_err(Fatal::Usage)?;
     let (client, azure) = setup::connect(args).await?;
     let namespace = args
@@ -37,10 +37,14 @@ pub async fn why(args: &Args, words: &[String], output: Output) -> Result<Exit, 
         standing
     );
     let examined = examined?;
-    if let Some(failure) = needed_read(&examined, kind) {
+    let (needed_read, names) = of_its_kind(&examined.objects, kind);
+    if let Some(failure) = needed_read {
+        let role = match subject.namespace {
+            Some(_) => "view, in that namespace",
+            None => "joinkeeper-viewer",
+        };
         return Err(Fatal::CouldNotCheck(format!(
-            "{failure}; it takes the role {}",
-            role_for(kind)
+            "{failure}; it takes the role {role}"
         )));
     }
     let diagnosis = examined.diagnosis();
@@ -67,68 +71,36 @@ pub async fn why(args: &Args, words: &[String], output: Output) -> Result<Exit, 
         standing: &standing,
         details: &details,
     };
-    let why = question
-        .answer()
-        .ok_or_else(|| no_such(&subject, names_in(&examined, kind)))?;
+    let why = question.answer().ok_or_else(|| no_such(&subject, names))?;
     print(&match output {
         Output::Json => report::why::json(&question, &why, &examined),
         Output::Text | Output::Wide => report::why::text(&question, &why, output),
     })?;
-    Ok(if why.held_up {
-        Exit::Unhealthy
-    } else {
-        Exit::Healthy
-    })
+    Ok(why.health())
 }
 
-/// The failure of the one read without which nothing can be said.
-fn needed_read(examined: &Examined, kind: Kind) -> Option<&Failure> {
-    let objects = &examined.objects;
+/// The failure of the one read without which nothing can be said, and the names of Karpenter's objects that it gave.
+fn of_its_kind(objects: &Objects, kind: Kind) -> (Option<&Failure>, Vec<String>) {
+    fn names<T>(all: &Listed<T>, name: fn(&T) -> String) -> (Option<&Failure>, Vec<String>) {
+        (all.failure.as_ref(), all.all().map(name).collect())
+    }
     match kind {
-        Kind::NodePool => objects.pools.failure.as_ref(),
-        Kind::NodeClaim => objects.claims.failure.as_ref(),
-        Kind::Node => objects.nodes.failure.as_ref(),
-        _ => objects.pods.failure.as_ref(),
+        Kind::NodePool => names(&objects.pools, |it| it.name.clone()),
+        Kind::NodeClaim => names(&objects.claims, |it| it.name.clone()),
+        Kind::Node => names(&objects.nodes, |it| it.name.clone()),
+        _ => (objects.pods.failure.as_ref(), Vec::new()),
     }
 }
 
-fn role_for(kind: Kind) -> &'static str {
-    if kind.is_namespaced() {
-        "view, in that namespace"
-    } else {
-        "joinkeeper-viewer"
-    }
-}
-
-fn names_in(examined: &Examined, kind: Kind) -> Vec<String> {
-    let objects = &examined.objects;
-    match kind {
-        Kind::NodePool => objects.pools.all().map(|it| it.name.clone()).collect(),
-        Kind::NodeClaim => objects.claims.all().map(|it| it.name.clone()).collect(),
-        _ => objects.nodes.all().map(|it| it.name.clone()).collect(),
-    }
-}
-
-fn no_such(subject: &Subject, others: Vec<String>) -> Fatal {
-    let distance = |other: &String| {
-        (
-            !other.starts_with(&subject.name),
-            strsim::levenshtein(other, &subject.name),
-        )
-    };
-    let near = others
-        .into_iter()
-        .sorted_by_key(distance)
-        .take(MOST_NEAR)
-        .map(|name| clean_name(&name))
-        .join(", ");
+fn no_such(subject: &Subject, mut others: Vec<String>) -> Fatal {
+    let Subject { kind, name, .. } = subject;
+    others.sort_by_cached_key(|it| (!it.starts_with(name), strsim::levenshtein(it, name)));
+    let near = others.iter().take(MOST_NEAR).map(|it| clean_name(it));
     let place = prefixed(" in namespace ", subject.namespace.as_ref());
-    let kind = subject.kind;
-    Fatal::Usage(match near.as_str() {
-        "" if kind.is_namespaced() => format!(
-            "there is no {subject}{place}, nor any other {kind}; name its namespace with -n"
-        ),
-        "" => format!("there is no {subject}, nor any other {kind}"),
-        near => format!("there is no {subject}{place}; the nearest are {near}"),
-    })
+    let hint = match near.collect_vec().join(", ").as_str() {
+        "" if kind.is_namespaced() => format!(", nor any other {kind}; name its namespace with -n"),
+        "" => format!(", nor any other {kind}"),
+        near => format!("; the nearest are {near}"),
+    };
+    Fatal::Usage(format!("there is no {subject}{place}{hint}"))
 }

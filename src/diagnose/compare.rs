@@ -31,7 +31,8 @@ pub fn differences(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Compariso
     let ours = traits(pool, failed);
     let against = |other: &JudgedPool| {
         let joined = other.last_success()?;
-        let (name, when) = (other.name, diagnosis.when(joined.registered?));
+        let name = other.name;
+        let when = diagnosis.when(joined.registered?);
         Some(Comparison {
             title: format!("Differs from {name}, whose last node joined {when}"),
             lines: unlike(&ours, &traits(other, failed.and(Some(joined)))),
@@ -69,7 +70,8 @@ fn unlike(ours: &Traits, theirs: &Traits) -> Vec<String> {
         (Some(&""), _) | (_, Some(&"")) => None,
         (ours, theirs) if ours == theirs => None,
         (ours, theirs) => {
-            let (ours, theirs) = (shown(ours), shown(theirs));
+            let ours = shown(ours);
+            let theirs = shown(theirs);
             Some(format!("{kind} {path}: {ours}, against {theirs}"))
         }
     };

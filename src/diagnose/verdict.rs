@@ -9,8 +9,6 @@ use super::workloads::{Cause, Diagnosis};
 use crate::model::time::{DAY, Time, within};
 use crate::model::{Effect, Finding, Health, Holds, Version};
 
-pub const COULD_NOT_CHECK: &str = "Could not check whether new nodes can join.";
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -79,7 +77,7 @@ fn doubt<'f>(diagnosis: &Diagnosis, findings: &'f [Finding]) -> Option<&'f str> 
         _ => None,
     });
     if Health::of(findings) == Health::CouldNotCheck {
-        Some(COULD_NOT_CHECK)
+        Some("Could not check whether new nodes can join.")
     } else if of_a_finding.is_some() {
         of_a_finding
     } else if !diagnosis.suffice() {

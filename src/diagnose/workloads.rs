@@ -103,6 +103,11 @@ impl<'a> Diagnosis<'a> {
         self.attempts.iter().find(|it| it.name == name)
     }
 
+    pub fn has_trouble(&self) -> bool {
+        let has_fault = |pool: &JudgedPool| pool.is_broken() || !pool.failures.is_empty();
+        !self.waiting.is_empty() || self.judged.iter().any(has_fault)
+    }
+
     pub fn some_pool_is(&self, state: State) -> bool {
         self.judged.iter().any(|pool| pool.state == state)
     }
@@ -377,7 +382,8 @@ impl<'d, 'a> Trail<'d, 'a> {
 
     /// Karpenter has not refused it, and some pool of its has no fault.
     fn by_silence(&self, pools: &[&JudgedPool<'a>]) -> Cause<'a> {
-        let (diagnosis, namespace) = (self.diagnosis, &self.pod.workload.namespace);
+        let diagnosis = self.diagnosis;
+        let namespace = &self.pod.workload.namespace;
         let holds_up_all = |pool: &&JudgedPool| {
             pool.is_broken() && pool.failures.iter().any(|it| it.holds_up_all())
         };

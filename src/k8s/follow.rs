@@ -9,7 +9,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::StreamExt;
 use kube::api::{PartialObjectMeta, WatchEvent, WatchParams};
 use tokio::sync::{Notify, watch};
@@ -75,17 +74,16 @@ impl<'a> Watches<'a> {
     {
         let (recheck, urgent) = (self.recheck, self.urgent.clone());
         self.tasks.spawn(async move {
-            let mut pauses = Pauses::new(recheck);
-            loop {
-                let wake = |change| {
-                    if !matches!(change, Change::Listed(_)) {
-                        urgent.notify_one();
-                    }
-                };
+            let wake = |change| {
+                if !matches!(change, Change::Listed(_)) {
+                    urgent.notify_one();
+                }
+            };
+            let attempt = || async {
                 let Err(failure) = follow(&collection, recheck, wake).await;
                 tracing::debug!("watch ended: {failure}");
-                pauses.wait().await;
-            }
+            };
+            for_ever(recheck, attempt).await;
         });
     }
 
@@ -128,16 +126,15 @@ struct Inventory<T, Tell> {
 
 impl<T: Clone + PartialEq, Tell: Fn(News<T>)> Inventory<T, Tell> {
     async fn keep(self, recheck: Duration) {
-        let mut pauses = Pauses::new(recheck);
-        loop {
+        let attempt = || async {
             match self.follow_the_served_version(recheck).await {
                 // A watch that is merely too old says nothing against what it delivered.
                 Some(failure) if failure.kind == FailureKind::Pending => {}
                 Some(failure) => self.update(|(_, known)| known.replace(failure) != *known),
                 None => self.update(|kept| std::mem::take(kept).1.is_some()),
             }
-            pauses.wait().await;
-        }
+        };
+        for_ever(recheck, attempt).await;
     }
 
     /// `None` if no version is served.
@@ -273,34 +270,18 @@ fn lifetime(recheck: Duration) -> Duration {
     (recheck * 5).clamp(Duration::from_secs(5), LONGEST_WATCH)
 }
 
-/// The pauses between lists.
-struct Pauses {
-    longest: Duration,
-    growing: ExponentialBackoff,
-    ended: Instant,
-}
-
-impl Pauses {
-    fn new(longest: Duration) -> Self {
-        // The jitter adds up to as much again.
-        let backoff = ExponentialBuilder::new()
-            .with_min_delay(FIRST_PAUSE)
-            .with_max_delay(longest / 2)
-            .with_jitter();
-        Self {
-            longest,
-            growing: backoff.without_max_times().build(),
-            ended: Instant::now(),
-        }
-    }
-
-    async fn wait(&mut self) {
+/// Tries again whenever `attempt` ends, after a pause that grows to `longest`.
+async fn for_ever<F: Future>(longest: Duration, attempt: impl Fn() -> F) {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let began = Instant::now();
+        attempt().await;
         // The watch lived for a while, so this is a new trouble.
-        if self.ended.elapsed() > self.longest {
-            *self = Self::new(self.longest);
+        if began.elapsed() > longest {
+            pause = FIRST_PAUSE;
         }
-        sleep(self.growing.next().unwrap_or(self.longest)).await;
-        self.ended = Instant::now();
+        sleep(pause.mul_f64(rand::random_range(1.0..2.0))).await;
+        pause = (pause * 2).min(longest / 2);
     }
 }
 

@@ -18,8 +18,11 @@ const MOST_PODS: usize = 2;
 
 impl Client {
     /// Oldest first. A log only adds detail, so there is none without the right to it.
-    pub async fn karpenter_errors(self, settings: Settings) -> Vec<LogLine> {
-        let pods = self.pods(&settings).await.unwrap_or_default();
+    pub async fn karpenter_errors(
+        &self,
+        settings: &Settings,
+        pods: impl Iterator<Item = &Pod>,
+    ) -> Vec<LogLine> {
         let all = self.namespaced::<core::Pod>(&settings.namespace);
         let read = async |pod: &Pod| {
             let params = LogParams {
@@ -29,20 +32,12 @@ impl Client {
                 ..LogParams::default()
             };
             let request = all.api.logs(&pod.name, &params);
-            all.call("get the logs of", None, request)
-                .await
-                .unwrap_or_default()
+            all.call("get the logs of", None, request).await
         };
-        let started = pods
-            .iter()
-            .filter(|pod| pod.started.is_some())
-            .take(MOST_PODS);
+        let started = pods.filter(|pod| pod.started.is_some()).take(MOST_PODS);
         let logs = join_all(started.map(read)).await;
-        let mut errors: Vec<_> = logs
-            .iter()
-            .flat_map(|log| log.lines())
-            .filter_map(error)
-            .collect();
+        let lines = logs.iter().flatten().flat_map(|log| log.lines());
+        let mut errors: Vec<_> = lines.filter_map(error).collect();
         errors.sort_by_key(|line| line.at);
         errors
     }
@@ -57,8 +52,8 @@ fn error(line: &str) -> Option<LogLine> {
         .as_str()
         .filter(|text| *text != "Reconciler error");
     let text = itertools::join(message.into_iter().chain(entry["error"].as_str()), ": ");
-    let about =
-        ["NodeClaim", "AKSNodeClass", "NodePool", "Pod"].map(|kind| entry[kind]["name"].as_str());
+    let kinds = ["NodeClaim", "AKSNodeClass", "NodePool", "Pod"];
+    let about = kinds.iter().find_map(|kind| entry[kind]["name"].as_str());
     // An older Karpenter names the claim only in the address of its VM or its interface.
     let by_address = text
         .split_once("/aks-")
@@ -66,12 +61,7 @@ fn error(line: &str) -> Option<LogLine> {
     Some(LogLine {
         at: entry["time"].as_str().and_then(|time| time.parse().ok()),
         controller: clean(entry["controller"].as_str().unwrap_or_default()),
-        about: about
-            .into_iter()
-            .flatten()
-            .next()
-            .or(by_address)
-            .map(clean_name),
+        about: about.or(by_address).map(clean_name),
         text: Hearsay::new(&without_the_sdk_s_frame(&abridged(&text, WHOLE)), WHOLE),
     })
 }

@@ -9,6 +9,7 @@ use kube::core::PartialObjectMeta;
 
 use super::client::Client;
 use super::convert::{installs, kind};
+use super::reports::namespace_of;
 use super::source::Source;
 use crate::model::{
     ApiResult, Doubt, Inquiry, Location, Lookups, Mode, OperatorPod, Part, Questions, Settings,
@@ -18,40 +19,27 @@ const POLICY_DELAY: Duration = Duration::from_secs(5);
 /// For more Nodes than this, one list of all is the lighter load.
 const MOST_BY_NAME: usize = 16;
 
-/// Of a pod that is named as `namespace/name`.
-fn namespace_of(pod: &str) -> &str {
-    pod.split('/').next().unwrap_or_default()
-}
-
 impl Client {
     /// Over a slow link each round of requests shows, so all are made at once.
     pub async fn look_up(&self, settings: &Settings, questions: Questions) -> Lookups {
         let checks_policy = settings.mode == Mode::Operator && settings.admission_policy;
-        let has_doubts = !questions.doubts.is_empty();
+        let karpenters = questions
+            .karpenter_missing
+            .then(|| self.find_karpenters(None));
         let (unconfined, rbac_disabled, karpenters, inquiry) = futures::join!(
-            OptionFuture::from(checks_policy.then(|| self.is_unconfined(settings))),
-            OptionFuture::from(questions.no_aks_token.then(|| self.lacks_rbac())),
-            OptionFuture::from(
-                questions
-                    .karpenter_missing
-                    .then(|| self.find_karpenters(None))
-            ),
-            OptionFuture::from(has_doubts.then(|| self.inquire(questions.doubts)))
+            async { Ok(checks_policy && self.is_unconfined(settings).await?) },
+            async { questions.no_aks_token && self.lacks_rbac().await },
+            OptionFuture::from(karpenters),
+            self.inquire(questions.doubts)
         );
-        let mut found = Lookups {
-            rbac_disabled: rbac_disabled == Some(true),
+        Lookups {
+            rbac_disabled,
+            unconfined: unconfined == Ok(true),
             karpenters: karpenters.and_then(Result::ok),
-            ..Lookups::default()
-        };
-        match unconfined.transpose() {
-            Ok(answer) => found.unconfined = answer == Some(true),
-            Err(failure) => found.failures.push(failure),
+            operator_pods: None,
+            failures: itertools::chain(unconfined.err(), inquiry.as_ref().err().cloned()).collect(),
+            inquiry: inquiry.unwrap_or_default(),
         }
-        match inquiry.transpose() {
-            Ok(answer) => found.inquiry = answer.unwrap_or_default(),
-            Err(failure) => found.failures.push(failure),
-        }
-        found
     }
 
     /// Looks through all Deployments, since a Karpenter may have any labels. The chart does not allow this, because
@@ -112,6 +100,9 @@ impl Client {
 
     /// Reads the Nodes that the doubts name, and the claims if one of them seems to have none.
     async fn inquire(&self, mut doubts: Vec<Doubt>) -> ApiResult<Inquiry> {
+        if doubts.is_empty() {
+            return Ok(Inquiry::default());
+        }
         let names: BTreeSet<_> = doubts.iter().map(|it| it.request.node.clone()).collect();
         let sources = match names.len() {
             ..=MOST_BY_NAME => names.iter().map(|name| self.nodes(Some(name))).collect(),

@@ -35,14 +35,14 @@ impl Client {
     pub(super) fn claims(&self) -> Source<Claim> {
         Source::new(
             self.custom("karpenter.sh", ["v1", "v1beta1"], "nodeclaims"),
-            claims::claim,
+            |it| claims::claim(&it),
         )
     }
 
     pub(super) fn pools(&self) -> Source<Pool> {
         Source::new(
             self.custom("karpenter.sh", ["v1", "v1beta1"], "nodepools"),
-            pools::pool,
+            |it| pools::pool(&it),
         )
     }
 
@@ -50,7 +50,7 @@ impl Client {
         let versions = ["v1beta1", "v1alpha2"];
         Source::new(
             self.custom("karpenter.azure.com", versions, "aksnodeclasses"),
-            pools::class,
+            |it| pools::class(&it),
         )
     }
 

@@ -19,6 +19,11 @@ pub(super) fn report_name(part: Part) -> String {
     format!("joinkeeper-{part}")
 }
 
+/// Of a pod that is named as `namespace/name`.
+pub(super) fn namespace_of(pod: &str) -> &str {
+    pod.split('/').next().unwrap_or_default()
+}
+
 impl Client {
     /// This process's pod, as a report names it. Outside a cluster there is no such pod, and nobody believes the report.
     pub fn own_pod(&self, settings: &Settings) -> String {
@@ -38,24 +43,17 @@ impl Client {
 
     /// The stored report, if its writer's pod is ready. Otherwise the failure says why there is none to believe.
     pub async fn report(&self, settings: &Settings, part: Part) -> ApiResult<Report> {
-        let (namespace, name) = (&settings.namespace, report_name(part));
-        let none = |why: &str| {
-            Failure::new(
-                FailureKind::NotFound,
-                &format!("use the {part}'s report"),
-                why,
-            )
+        let why = match self.stored_report(settings, part).await? {
+            Some(report) if self.is_ready(&report.pod).await? => return Ok(report),
+            Some(report) => format!("its pod {} is gone or not ready", clean_name(&report.pod)),
+            None => format!(
+                "ConfigMap {}/{} has none",
+                settings.namespace,
+                report_name(part)
+            ),
         };
-        let report = self.stored_report(settings, part).await?;
-        let report =
-            report.ok_or_else(|| none(&format!("ConfigMap {namespace}/{name} has none")))?;
-        if !self.is_ready(&report.pod).await? {
-            return Err(none(&format!(
-                "its pod {} is gone or not ready",
-                clean_name(&report.pod)
-            )));
-        }
-        Ok(report)
+        let request = format!("use the {part}'s report");
+        Err(Failure::new(FailureKind::NotFound, &request, &why))
     }
 
     /// Whether the `ConfigMap` says this already. Two replicas take each other's word, or they would write in turns.
@@ -77,7 +75,7 @@ impl Client {
             return Ok(is_same);
         }
         // The keeper reads no pod outside Karpenter's namespace, not even its own replica's.
-        let is_near = stored.pod.split('/').next() == Some(&settings.namespace);
+        let is_near = namespace_of(&stored.pod) == settings.namespace;
         Ok((part == Part::Diagnosis || is_near) && self.is_ready(&stored.pod).await == Ok(true))
     }
 

@@ -200,10 +200,11 @@ impl<T: Clone + PartialEq> Index<T> {
                 is_news
             }
             Converted::Kept(_) | Converted::Unreadable => {
-                if self.skipped.len() < MOST_OBJECTS {
+                let is_counted = self.skipped.len() < MOST_OBJECTS;
+                if is_counted {
                     self.skipped.insert(uid, namespace.clone());
                 }
-                !was_skipped
+                before.is_some() || (is_counted && !was_skipped)
             }
             Converted::Irrelevant => before.is_some() || was_skipped,
         }

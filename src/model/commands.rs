@@ -1,7 +1,7 @@
 //! The commands that advice suggests. Each reaches the same cluster and Karpenter as this process does.
 
 use crate::model::text::{prefixed, quoted};
-use crate::model::{Location, Settings, Source};
+use crate::model::{Settings, Source};
 
 impl Settings {
     pub fn kubectl(&self, arguments: &str) -> String {
@@ -43,18 +43,6 @@ impl Settings {
     pub fn status(&self) -> String {
         let version = prefixed(" --kubernetes-version ", self.kubernetes_version);
         self.joinkeeper(&format!("status{version}"))
-    }
-
-    pub fn status_at(&self, karpenter: &Location) -> String {
-        let program = self.program;
-        let cluster = &self.kubectl_flags;
-        format!("{program} status{cluster} {}", karpenter.flags())
-    }
-
-    /// A `sync` with another target Secret. A flag that is given twice counts as last given.
-    pub fn sync_into(&self, secret: &str, key: &str) -> String {
-        let (secret, key) = (quoted(secret), quoted(key));
-        format!("{} --secret-name {secret} --secret-key {key}", self.sync())
     }
 
     /// The `sync` command that acts as this process would.

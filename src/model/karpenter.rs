@@ -122,24 +122,29 @@ pub enum ReferenceKind {
     ConfigMap,
 }
 
-/// Where Karpenter gets its token from.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// Where Karpenter gets its token from. It is shown after the token.
+#[derive(Clone, Debug, Default, PartialEq, derive_more::Display)]
 pub enum Wiring {
     /// From the target Secret. Only such a pod is ever restarted.
+    #[display("from the Secret")]
     Wired,
     /// It is typed into the spec, as the stock install does it.
+    #[display("typed into its settings")]
     Literal { value: TokenValue, in_flag: bool },
     /// From another Secret or a `ConfigMap`, which has had this value since `written` at the latest.
+    #[display("from {source}")]
     Referenced {
         source: Reference,
         value: TokenValue,
         written: Time,
     },
     /// From a place that could not be read, described here, so it may be any token.
+    #[display("from {_0}")]
     Elsewhere(String),
     #[default]
+    #[display("since {TOKEN_VARIABLE} is not set")]
     Unset,
-    /// This provision mode ignores the token.
+    #[display("since its PROVISION_MODE needs none")]
     Unused,
 }
 

@@ -12,12 +12,6 @@ pub struct Questions {
     pub doubts: Vec<Doubt>,
 }
 
-impl Questions {
-    pub fn is_empty(&self) -> bool {
-        !self.karpenter_missing && !self.no_aks_token && self.doubts.is_empty()
-    }
-}
-
 /// The answers.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Lookups {

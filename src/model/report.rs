@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::text::clean_lines;
 use crate::model::time::Time;
-use crate::model::{ClusterFacts, Effect, Finding, Settings};
+use crate::model::{ClusterFacts, Finding, Settings};
 
 /// It has ids, times and findings, and no secret or digest of one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,28 +50,10 @@ impl DeadToken {
 }
 
 impl Report {
-    /// A stored report, fit for this terminal. Its commands were written in a pod, and so name no context.
+    /// Its commands were written in a pod, and so name no context.
     pub fn for_reader(mut self, settings: &Settings) -> Self {
         for Finding { problem, .. } in &mut self.findings {
-            let headline = match &mut problem.effect {
-                Effect::Stops(headline) | Effect::Doubts(headline) => Some(headline),
-                Effect::None => None,
-            };
-            let texts = [
-                headline,
-                Some(&mut problem.message),
-                Some(&mut problem.remedy),
-                problem.command.as_mut(),
-                problem.instruction.as_mut(),
-                problem.afterwards.as_mut(),
-            ];
-            for text in texts.into_iter().flatten() {
-                *text = clean_lines(text);
-            }
             problem.command = problem.command.take().map(|it| settings.readdressed(&it));
-        }
-        if let Holds::Working(ids) = &mut self.holds {
-            ids.retain(|id| crate::model::is_id(id));
         }
         self
     }

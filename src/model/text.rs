@@ -32,7 +32,7 @@ pub fn clean_within(text: &str, longest: usize) -> String {
     cut(&redact(&one_line(text, longest * 8)), longest)
 }
 
-/// Like [`clean`], for joinkeeper's own text that has been stored. Its lines and their indents stay.
+/// Without the characters that a terminal would act on. Lines and their indents stay.
 pub fn clean_lines(text: &str) -> String {
     text.replace(|c| c != '\n' && is_hidden(c), "")
 }

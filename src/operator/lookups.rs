@@ -53,14 +53,9 @@ impl Reconciler<Live> {
     pub async fn follow_up(&mut self, outcome: &Outcome) {
         self.account_for_joins(&outcome.look);
         let questions = self.facts(outcome).questions();
-        if !questions.is_empty() {
-            let found = self.cluster.client.look_up(&self.settings, questions).await;
-            let operator_pods = self.lookups.operator_pods.clone();
-            self.lookups = Arc::new(Lookups {
-                operator_pods,
-                ..found
-            });
-            self.account_for_joins(&outcome.look);
-        }
+        let mut found = self.cluster.client.look_up(&self.settings, questions).await;
+        found.operator_pods.clone_from(&self.lookups.operator_pods);
+        self.lookups = Arc::new(found);
+        self.account_for_joins(&outcome.look);
     }
 }

@@ -58,7 +58,7 @@ fn the_commands_find_a_karpenter_in_another_namespace_and_with_other_labels() {
     let told = Status::from(world.as_admin(&["status", "-o", "json", "-n", "kube-system"]));
     told.is(0, &["KarpenterNotFound"]).says(
         "KarpenterNotFound",
-        "--namespace (karpenter.namespace in the chart) to karpenter, and --selector",
+        "--namespace karpenter --selector 'app=autoscaler' (Deployment karpenter)",
     );
     let operator = world.run(&[]);
     operator.await_findings(&["KarpenterNotFound"]);

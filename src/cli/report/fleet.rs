@@ -2,17 +2,15 @@
 
 use serde::Serialize;
 
-use super::Screen;
 use super::conclusion::Conclusion;
 use super::json::StatusReport;
+use super::screen::{Screen, or_dash};
 use crate::cli::args::Args;
 use crate::diagnose::verdict::Answer;
 use crate::keep::Facts;
 use crate::model::text::{clean_name, count};
 use crate::model::time::relative;
-use crate::model::{Finding, Health, Mode};
-
-const UNKNOWN: &str = "-";
+use crate::model::{Health, Mode};
 
 /// One context of the kubeconfig. As JSON it is that cluster's own report, with the context's name.
 #[derive(Serialize)]
@@ -25,55 +23,47 @@ pub struct Row {
     /// The versions of Kubernetes and Karpenter, the token's expiry, and how many pods wait.
     #[serde(skip)]
     cells: [Option<String>; 4],
-    /// Empty if there is none.
-    #[serde(skip)]
-    finding: String,
-    /// The command that shows this cluster in full.
-    #[serde(skip)]
-    command: String,
 }
 
 impl Row {
     pub fn new(context: String, args: &Args, conclusion: &Conclusion) -> Self {
         let diagnosis = &conclusion.diagnosis;
         let waiting: usize = diagnosis.waiting.iter().map(|it| it.pods.len()).sum();
+        let has_read_pods = diagnosis.pods.failure.is_none();
         Self {
             context,
             report: StatusReport::new(conclusion),
             health: conclusion.health(args),
             cells: [
-                diagnosis
-                    .kubernetes_version()
-                    .map(|version| version.to_string()),
-                diagnosis
-                    .provider_version()
-                    .map(|version| version.to_string()),
+                diagnosis.kubernetes_version().map(|it| it.to_string()),
+                diagnosis.provider_version().map(|it| it.to_string()),
                 expires(&conclusion.facts),
-                diagnosis
-                    .pods
-                    .failure
-                    .is_none()
-                    .then(|| waiting.to_string()),
+                has_read_pods.then(|| waiting.to_string()),
             ],
-            finding: match &conclusion.findings[..] {
-                [] => String::new(),
-                [only] => only.reason.to_string(),
-                [first, rest @ ..] => format!("{} and {} more", first.reason, rest.len()),
-            },
-            command: args.unrecorded(Mode::Status).status(),
         }
     }
 
-    /// For a cluster that could not be asked at all.
-    pub fn unreachable(context: String, args: &Args, finding: &Finding) -> Self {
+    pub fn without_a_cluster(context: String, why: &str) -> Self {
         Self {
             context,
-            report: StatusReport::unreachable(finding),
+            report: StatusReport::without_a_cluster(why),
             health: Health::CouldNotCheck,
             cells: Default::default(),
-            finding: finding.reason.to_string(),
-            command: args.unrecorded(Mode::Status).status(),
         }
+    }
+
+    fn line(&self) -> [String; 7] {
+        let [kubernetes, karpenter, expires, waiting] = self.cells.clone().map(or_dash);
+        let finding = match &self.report.findings[..] {
+            [] => String::new(),
+            [only] => only.reason.to_string(),
+            [first, rest @ ..] => format!("{} and {} more", first.reason, rest.len()),
+        };
+        let context = clean_name(&self.context);
+        let verdict = self.report.verdict.to_string();
+        [
+            context, verdict, kubernetes, karpenter, expires, waiting, finding,
+        ]
     }
 }
 
@@ -91,40 +81,22 @@ fn worst(rows: &[Row]) -> Option<&Row> {
     first_that_is(Health::Unhealthy)
         .or_else(|| first_that_is(Health::CouldNotCheck))
         .or_else(|| rows.iter().find(|row| row.report.verdict != Answer::Yes))
-        .or_else(|| rows.iter().find(|row| !row.finding.is_empty()))
+        .or_else(|| rows.iter().find(|row| !row.report.findings.is_empty()))
 }
 
 pub fn health(rows: &[Row]) -> Health {
     worst(rows).map_or(Health::Healthy, |row| row.health)
 }
 
-pub fn text(rows: &[Row]) -> String {
+pub fn text(rows: &[Row], args: &Args) -> String {
     let mut screen = Screen::default();
-    let joinable = rows
-        .iter()
-        .filter(|row| row.report.verdict == Answer::Yes)
-        .count();
+    let joinable = rows.iter().filter(|row| row.report.verdict == Answer::Yes);
     let headline = format!(
-        "New nodes are known to be able to join in {joinable} of {}.",
+        "New nodes are known to be able to join in {} of {}.",
+        joinable.count(),
         count(rows.len(), "context")
     );
     screen.headline(health(rows), &headline);
-    let line = |row: &Row| {
-        let [kubernetes, karpenter, expires, waiting] = row
-            .cells
-            .clone()
-            .map(|cell| cell.unwrap_or(UNKNOWN.to_owned()));
-        [
-            clean_name(&row.context),
-            row.report.verdict.to_string(),
-            kubernetes,
-            karpenter,
-            expires,
-            waiting,
-            row.finding.clone(),
-        ]
-    };
-    screen.heading("Clusters");
     let header = [
         "CONTEXT",
         "CAN JOIN",
@@ -134,9 +106,10 @@ pub fn text(rows: &[Row]) -> String {
         "PODS WAITING",
         "FINDING",
     ];
-    screen.table(header, rows.iter().map(line).collect());
-    screen.heading(&worst(rows).map_or("Nothing to do.".to_owned(), |row| {
-        format!("Next: {}", row.command)
+    screen.table("Clusters", header, rows.iter().map(Row::line));
+    let settings = worst(rows).map(|row| args.for_context(&row.context).unrecorded(Mode::Status));
+    screen.heading(&settings.map_or("Nothing to do.".to_owned(), |it| {
+        format!("Next: {}", it.status())
     }));
     screen.finish()
 }

@@ -1,6 +1,6 @@
 //! The report that `status -o json` prints. Its field names are a public interface, which `docs/commands.md` lists.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::conclusion::Conclusion;
@@ -12,7 +12,8 @@ use crate::keep::{AssessedPod, Facts};
 use crate::model::text::clean;
 use crate::model::time::stamp;
 use crate::model::{
-    ClusterEvent, Finding, Health, OperatorPod, Owner, TokenSecret, TokenValue, Wiring,
+    ClusterEvent, Finding, Health, OperatorPod, Owner, Problem, Reason, TokenSecret, TokenValue,
+    Wiring,
 };
 
 #[derive(Debug, Default, Serialize)]
@@ -21,7 +22,8 @@ pub struct StatusReport {
     pub verdict: Answer,
     healthy: bool,
     token: Option<Value>,
-    findings: Vec<Value>,
+    #[serde(serialize_with = "findings")]
+    pub findings: Vec<Finding>,
     tokens: Vec<Value>,
     pods: Vec<Value>,
     node_pools: Vec<PoolRow>,
@@ -29,7 +31,7 @@ pub struct StatusReport {
     cluster_events: Vec<Value>,
     time: Option<String>,
     version: &'static str,
-    cluster: Value,
+    cluster: Option<Value>,
     karpenter: Option<Value>,
     joins: Vec<JoinEntry>,
     history: Vec<ChangeEntry>,
@@ -44,35 +46,36 @@ impl StatusReport {
             examined,
             facts,
             diagnosis,
-            findings,
             ..
         } = conclusion;
+        let was_reached = examined.was_reached();
         let listed = |secret| {
             let mut entry = token(secret);
             entry["usable"] = facts.verdict_of_secret(secret).works().into();
             entry["state"] = token_state(facts, secret).into();
             entry
         };
+        let cluster = json!({
+            "server": examined.reconciler.cluster.client.server,
+            "kubernetesVersion": diagnosis.kubernetes_version().map(|it| it.to_string()),
+        });
         let karpenter = json!({
             "namespace": facts.settings.namespace,
             "version": diagnosis.provider_version().map(|it| it.to_string()),
         });
         Self {
             verdict: conclusion.answer,
-            healthy: Health::of(findings) == Health::Healthy,
+            healthy: Health::of(&conclusion.findings) == Health::Healthy,
             token: published(facts),
-            findings: findings.iter().map(finding).collect(),
+            findings: conclusion.findings.clone(),
             tokens: facts.tokens().map(listed).collect(),
             pods: facts.pods.iter().map(pod).collect(),
             node_pools: diagnosis.pool_rows(),
             waiting: diagnosis.waiting_rows(),
             cluster_events: facts.stored.last_events().map(event).collect(),
-            time: Some(stamp(facts.now)),
+            time: was_reached.then(|| stamp(facts.now)),
             version: env!("CARGO_PKG_VERSION"),
-            cluster: json!({
-                "server": examined.reconciler.cluster.client.server,
-                "kubernetesVersion": diagnosis.kubernetes_version().map(|it| it.to_string()),
-            }),
+            cluster: was_reached.then_some(cluster),
             karpenter: facts.specs().next().and(Some(karpenter)),
             joins: recent_joins(facts),
             history: history(facts),
@@ -82,12 +85,12 @@ impl StatusReport {
         }
     }
 
-    /// For a cluster that could not be asked at all.
-    pub fn unreachable(only: &Finding) -> Self {
+    /// For one that there is no way to ask, as with no kubeconfig.
+    pub fn without_a_cluster(why: &str) -> Self {
+        let problem = Problem::new(why, "Check that kubectl can reach the cluster.");
         Self {
-            findings: vec![finding(only)],
+            findings: vec![problem.found_as(Reason::ApiUnavailable)],
             version: env!("CARGO_PKG_VERSION"),
-            next: only.command.clone(),
             ..Self::default()
         }
     }
@@ -117,13 +120,15 @@ fn event(event: &ClusterEvent) -> Value {
     json!({"kind": event.kind, "time": stamp(event.at), "message": clean(&event.message)})
 }
 
-fn finding(finding: &Finding) -> Value {
-    json!({
-        "reason": finding.reason,
-        "severity": finding.reason.severity().to_string(),
-        "message": finding.message,
-        "remedy": finding.advice(),
-    })
+fn findings<S: Serializer>(all: &[Finding], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(all.iter().map(|finding| {
+        json!({
+            "reason": finding.reason,
+            "severity": finding.reason.severity().to_string(),
+            "message": finding.message,
+            "remedy": finding.advice(),
+        })
+    }))
 }
 
 fn pod(pod: &AssessedPod) -> Value {

@@ -1,10 +1,11 @@
-//! Lays out text for a person: wrapped prose, and commands left whole.
+//! Lays out text for a person: wrapped prose, and commands left whole. No control character gets through.
 
 use std::io::IsTerminal;
 
 use clap::builder::styling::{AnsiColor, Style};
 use itertools::Itertools;
 
+use crate::model::text::clean_lines;
 use crate::model::{Finding, Health, Severity};
 
 const WIDTH: usize = 110;
@@ -23,8 +24,13 @@ impl Default for Screen {
     }
 }
 
+/// For a cell whose value is not known.
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".to_owned(), |it| it.to_string())
+}
+
 fn paint(style: Style, text: &str) -> String {
-    format!("{style}{text}{style:#}")
+    format!("{style}{}{style:#}", clean_lines(text))
 }
 
 impl Screen {
@@ -63,7 +69,7 @@ impl Screen {
 
     /// It is not wrapped.
     pub fn line(&mut self, text: &str) {
-        self.lines.push(text.to_owned());
+        self.lines.push(clean_lines(text));
     }
 
     pub fn paragraph(&mut self, text: &str) {
@@ -73,7 +79,7 @@ impl Screen {
     /// A line that starts with two spaces is to be copied, and is never wrapped. A quotation keeps its mark on every
     /// line, so that none of it can pass for joinkeeper's own words. In a pipe it stays whole, so that grep finds it.
     fn indented(&mut self, indent: &str, text: &str) {
-        for line in text.lines() {
+        for line in clean_lines(text).lines() {
             let is_quotation = line.starts_with("> ");
             if line.starts_with("  ") || (is_quotation && !self.is_terminal) {
                 self.lines.push(format!("{indent}{line}"));
@@ -105,17 +111,26 @@ impl Screen {
         }
     }
 
-    /// Columns with no borders, as kubectl prints them. That is too little for a crate.
-    pub fn table<const N: usize>(&mut self, header: [&str; N], mut rows: Vec<[String; N]>) {
-        rows.insert(0, header.map(str::to_owned));
+    /// Columns with no borders, as kubectl prints them, or nothing if there are no rows.
+    pub fn table<const N: usize>(
+        &mut self,
+        heading: &str,
+        header: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) {
+        let rows = itertools::chain([header.map(str::to_owned)], rows).collect_vec();
+        if rows.len() == 1 {
+            return;
+        }
         let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
         let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+        self.heading(heading);
         for row in rows {
             let cells = row.iter().zip(widths);
             let line = cells
                 .map(|(cell, width)| format!("  {cell:width$}"))
                 .join("");
-            self.lines.push(line.trim_end().to_owned());
+            self.line(line.trim_end());
         }
     }
 }

@@ -1,19 +1,18 @@
 //! The screen of `joinkeeper status`: the verdict first, and the next step last.
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
 use super::conclusion::Conclusion;
-use super::{Screen, tokens};
+use super::screen::{Screen, or_dash};
+use super::tokens;
 use crate::cli::args::Output;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::rows::{PoolRow, WaitingRow};
-use crate::diagnose::verdict::COULD_NOT_CHECK;
 use crate::model::text::{a_few, count, prefixed};
 use crate::model::time::{brief, relative, stamp};
-use crate::model::{Finding, Health, Holds, OperatorPod, Reason};
+use crate::model::{Finding, Health, Holds, Limit, OperatorPod, Reason};
 
 const MOST_ROWS: usize = 8;
-const MOST_OPERATOR_PODS: usize = 4;
 
 pub fn text(conclusion: &Conclusion, output: Output) -> String {
     let Conclusion {
@@ -43,12 +42,8 @@ pub fn text(conclusion: &Conclusion, output: Output) -> String {
     }
     screen.findings(findings);
     waiting(&mut screen, diagnosis, most_rows);
-    // A healthy cluster fits a few lines, however many pools it has.
     let is_quiet = output != Output::Wide && findings.is_empty() && diagnosis.waiting.is_empty();
-    match usable_pools(diagnosis).filter(|_| is_quiet) {
-        Some(line) => screen.section("NodePools", [line]),
-        None => pools(&mut screen, diagnosis, most_rows),
-    }
+    pools(&mut screen, diagnosis, most_rows, is_quiet);
     let about_the_token = Reason::RestartBlocked..=Reason::NoUsableToken;
     let is_at_fault = |it: &Finding| {
         about_the_token.contains(&it.reason)
@@ -58,10 +53,7 @@ pub fn text(conclusion: &Conclusion, output: Output) -> String {
     {
         tokens::tables(&mut screen, facts);
     }
-    let lines = token_line(conclusion)
-        .into_iter()
-        .chain(operator_line(conclusion))
-        .collect_vec();
+    let lines = chain(token_line(conclusion), operator_line(conclusion)).collect_vec();
     if !lines.is_empty() {
         screen.line("");
         screen.paragraph(&lines.join("\n"));
@@ -71,138 +63,86 @@ pub fn text(conclusion: &Conclusion, output: Output) -> String {
     screen.finish()
 }
 
-/// For a cluster that could not be asked at all.
-pub fn unreachable(finding: &Finding) -> String {
-    let mut screen = Screen::default();
-    screen.headline(Health::CouldNotCheck, COULD_NOT_CHECK);
-    screen.findings(std::slice::from_ref(finding));
-    screen.finish()
-}
-
 fn waiting(screen: &mut Screen, diagnosis: &Diagnosis, most: usize) {
-    let row = |row: WaitingRow| {
-        let step = row.step.map_or("-".to_owned(), |step| step.to_string());
+    let row = |it: WaitingRow| {
         [
-            format!("{}/{}", row.namespace, row.workload),
-            row.pods.to_string(),
-            brief(diagnosis.now - row.since),
-            step,
-            row.why,
+            format!("{}/{}", it.namespace, it.workload),
+            it.pods.to_string(),
+            brief(diagnosis.now - it.since),
+            or_dash(it.step),
+            it.why,
         ]
     };
-    if !diagnosis.waiting.is_empty() {
-        screen.heading(
-            "Waiting pods (a node's steps are karpenter, nodepool, launch, join and node)",
-        );
-        screen.table(
-            ["WORKLOAD", "PODS", "FOR", "STEP", "WHY"],
-            diagnosis
-                .waiting_rows()
-                .into_iter()
-                .take(most)
-                .map(row)
-                .collect(),
-        );
-    }
+    screen.table(
+        "Waiting pods (a node's steps are karpenter, nodepool, launch, join and node)",
+        ["WORKLOAD", "PODS", "FOR", "STEP", "WHY"],
+        diagnosis.waiting_rows().into_iter().take(most).map(row),
+    );
     if let Some(rest @ [_, ..]) = diagnosis.waiting.get(most..) {
         let pods = count(rest.iter().map(|it| it.pods.len()).sum(), "more pod");
         screen.item(&format!("and {pods}, which -o wide lists"));
     }
 }
 
-/// `None` if they are few, or one is not usable.
-fn usable_pools(diagnosis: &Diagnosis) -> Option<String> {
-    let rows = diagnosis.pool_rows();
-    let names = a_few(rows.iter().map(|it| it.name.as_str()));
-    let nodes = count(rows.iter().map(|it| it.ready_nodes).sum(), "ready node");
-    (rows.len() > 2 && rows.iter().all(|it| it.usable))
-        .then(|| format!("{names} are usable, with {nodes}; -o wide lists them"))
-}
-
-fn pools(screen: &mut Screen, diagnosis: &Diagnosis, most: usize) {
-    let row = |it: PoolRow| {
-        let limits = it
-            .limits
-            .iter()
-            .map(|limit| format!("{} {}/{}", limit.resource, limit.used, limit.allowed))
-            .join(", ");
+/// A cluster that `is_quiet` fits a few lines, however many pools it has.
+fn pools(screen: &mut Screen, diagnosis: &Diagnosis, most: usize, is_quiet: bool) {
+    let mut rows = diagnosis.pool_rows();
+    if is_quiet && rows.len() > 2 && rows.iter().all(|it| it.usable) {
+        let names = a_few(rows.iter().map(|it| &it.name));
+        let nodes = count(rows.iter().map(|it| it.ready_nodes).sum(), "ready node");
+        let line = format!("{names} are usable, with {nodes}; -o wide lists them");
+        return screen.section("NodePools", [line]);
+    }
+    let limit = |it: &Limit| format!("{} {}/{}", it.resource, it.used, it.allowed);
+    let row = |it: &PoolRow| {
+        let limits = it.limits.iter().map(limit).join(", ");
         [
-            it.name,
+            it.name.clone(),
             format!("{}/{}", it.ready_nodes, it.nodes),
             if limits.is_empty() {
                 "none".to_owned()
             } else {
                 limits
             },
-            it.last_join
-                .map_or("-".to_owned(), |at| relative(at, diagnosis.now)),
-            it.state,
+            or_dash(it.last_join.map(|at| relative(at, diagnosis.now))),
+            it.state.clone(),
         ]
     };
-    let rows = diagnosis.pool_rows().into_iter();
-    let worst_first = rows.sorted_by_key(|it| (it.usable, it.state == "usable"));
-    if !diagnosis.judged.is_empty() {
-        screen.heading("NodePools");
-        screen.table(
-            ["NAME", "READY", "LIMITS", "LAST JOIN", "STATE"],
-            worst_first.take(most).map(row).collect(),
-        );
-    }
-    if let Some(rest @ [_, ..]) = diagnosis.judged.get(most..) {
-        screen.item(&format!(
-            "and {}, which -o wide lists",
-            count(rest.len(), "more NodePool")
-        ));
+    rows.sort_by_key(|it| (it.usable, it.state == "usable"));
+    let header = ["NAME", "READY", "LIMITS", "LAST JOIN", "STATE"];
+    screen.table("NodePools", header, rows.iter().take(most).map(row));
+    if let Some(rest @ [_, ..]) = rows.get(most..) {
+        let pools = count(rest.len(), "more NodePool");
+        screen.item(&format!("and {pools}, which -o wide lists"));
     }
 }
 
 /// A token that works takes one line.
-fn token_line(
-    Conclusion {
-        facts, diagnosis, ..
-    }: &Conclusion,
-) -> Option<String> {
-    let Holds::Working(ids) = diagnosis.holds() else {
+fn token_line(conclusion: &Conclusion) -> Option<String> {
+    let Holds::Working(ids) = conclusion.diagnosis.holds() else {
         return None;
     };
-    let expires = facts
-        .first_expiry(&facts.held)
-        .map(|time| relative(time, facts.now));
-    let joined = facts
-        .audit
-        .last_join(facts)
-        .map(|time| relative(time, facts.now));
+    let facts = &conclusion.facts;
+    let when = |time| relative(time, facts.now);
+    let expires = facts.first_expiry(&facts.held).map(when);
+    let joined = facts.audit.last_join(facts).map(when);
     Some(format!(
-        "Token: Karpenter holds {}, which works{}.{}",
+        "Token: Karpenter holds {}, which works{}{}.",
         ids.join(" or "),
         prefixed(" and expires ", expires),
-        prefixed(
-            " A node last joined with it ",
-            joined.map(|when| when + ".")
-        )
+        prefixed(". A node last joined with it ", joined)
     ))
 }
 
 fn operator_line(conclusion: &Conclusion) -> Option<String> {
-    let pods = conclusion
-        .facts
-        .lookups
-        .operator_pods
-        .as_ref()
-        .filter(|pods| !pods.is_empty())?;
+    let pods = conclusion.facts.lookups.operator_pods.iter().flatten();
     let state = |pod: &OperatorPod| {
-        let state = pod
-            .trouble
-            .as_deref()
-            .unwrap_or(if pod.ready { "ready" } else { "not ready" });
+        let readiness = if pod.ready { "ready" } else { "not ready" };
+        let state = pod.trouble.as_deref().unwrap_or(readiness);
         let half = if pod.keeps { "keeper" } else { "diagnosis" };
         format!("{half}{} {state}", prefixed(" ", pod.version.as_ref()))
     };
-    let alike = pods
-        .iter()
-        .map(state)
-        .dedup_with_count()
-        .take(MOST_OPERATOR_PODS);
-    let mut words = alike.map(|(number, state)| format!("{state} ({})", count(number, "pod")));
-    Some(format!("Operator: {}.", words.join(", ")))
+    let alike = pods.map(state).dedup_with_count();
+    let words = a_few(alike.map(|(number, state)| format!("{state} ({})", count(number, "pod"))));
+    (!words.is_empty()).then(|| format!("Operator: {words}."))
 }

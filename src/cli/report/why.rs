@@ -7,9 +7,9 @@ use super::Screen;
 use crate::cli::args::Output;
 use crate::cli::examine::Examined;
 use crate::diagnose::why::{PoolLine, Question, Said, Why};
-use crate::model::text::{a_few, count, prefixed};
-use crate::model::time::{relative, stamp};
-use crate::model::{FailureKind, Health};
+use crate::model::FailureKind;
+use crate::model::text::{a_few, at_most, prefixed};
+use crate::model::time::stamp;
 
 const MOST_LINES: usize = 25;
 const WITH_MORE_RIGHTS: &str =
@@ -29,31 +29,23 @@ pub fn text(question: &Question, why: &Why, output: Output) -> String {
 
 /// With at `most` so many lines in each part, and no quotation of more bytes than `longest`.
 fn laid_out(question: &Question, why: &Why, most: usize, longest: usize) -> String {
+    let first = |lines: Vec<String>| at_most(most, lines, " lines, which -o wide shows");
     let mut screen = Screen::default();
-    screen.headline(
-        if why.held_up {
-            Health::Unhealthy
-        } else {
-            Health::Healthy
-        },
-        &why.summary,
-    );
-    screen.section("In the whole cluster", first(most, why.findings.clone()));
-    screen.section("NodePools", first(most, pool_lines(&why.node_pools)));
+    screen.headline(why.health(), &why.summary);
+    screen.section("In the whole cluster", first(why.findings.clone()));
+    screen.section("NodePools", first(pool_lines(&why.node_pools)));
     let said = |it: &Said| {
-        let age = prefixed(
-            ", ",
-            it.time.map(|time| relative(time, question.diagnosis.now)),
-        );
-        format!("> {}{age}: {}", it.by, it.text.quote(longest))
+        let age = it.time.map(|time| question.diagnosis.when(time));
+        let words = it.text.quote(longest);
+        format!("> {}{}: {words}", it.by, prefixed(", ", age))
     };
     screen.section("Said", why.said.iter().take(most.max(5)).map(said));
-    screen.section("Demands", first(most, why.demands.clone()));
+    screen.section("Demands", first(why.demands.clone()));
     for comparison in why.differs.iter().chain(&why.changed) {
-        screen.section(&comparison.title, first(most, comparison.lines.clone()));
+        screen.section(&comparison.title, first(comparison.lines.clone()));
     }
     let left_out = question.diagnosis.left_out().map(ToString::to_string);
-    screen.section("Not checked", first(most, left_out.collect()));
+    screen.section("Not checked", first(left_out.collect()));
     let failure = question.diagnosis.pools.failure.as_ref();
     let is_refused = failure.is_some_and(|it| it.kind == FailureKind::Forbidden);
     // The fix comes last, since it leads to the command.
@@ -73,31 +65,15 @@ fn laid_out(question: &Question, why: &Why, most: usize, longest: usize) -> Stri
 
 /// Pools that are ruled out alike share a line.
 fn pool_lines(pools: &[PoolLine]) -> Vec<String> {
-    let text = |pool: &PoolLine| {
-        pool.ruled_out
-            .as_ref()
-            .map_or(pool.state.clone(), |why| format!("ruled out: {why}"))
+    let text = |pool: &PoolLine| match &pool.ruled_out {
+        Some(why) => format!("ruled out: {why}"),
+        None => pool.state.clone(),
     };
     let line = |words: String| {
-        let names = pools
-            .iter()
-            .filter(|pool| text(pool) == words)
-            .map(|pool| pool.name.as_str());
-        format!("{}: {words}", a_few(names))
+        let alike = pools.iter().filter(|pool| text(pool) == words);
+        format!("{}: {words}", a_few(alike.map(|pool| &pool.name)))
     };
     pools.iter().map(text).unique().map(line).collect()
-}
-
-/// A last line that only counts one more would save nothing.
-fn first(most: usize, mut lines: Vec<String>) -> Vec<String> {
-    if lines.len() > most.saturating_add(1) {
-        let rest = lines.drain(most..).count();
-        lines.push(format!(
-            "and {}, which -o wide shows",
-            count(rest, "more line")
-        ));
-    }
-    lines
 }
 
 /// All the evidence, uncut, for a ticket.

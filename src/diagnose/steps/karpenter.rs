@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::words::{quotation, who_waits};
+use super::words::who_waits;
 use crate::diagnose::input::{Input, Presence};
 use crate::diagnose::verdict::recent_join;
 use crate::diagnose::workloads::{Cause, Diagnosis};
@@ -60,7 +60,8 @@ fn of_deployments(input: &Input) -> Option<Explanation> {
 
 /// `None` while the pod may yet become ready by itself.
 fn of_pod(input: &Input, pod: &Pod, is_overdue: bool) -> Option<Explanation> {
-    let (name, trouble) = (quoted(&pod.name), &pod.trouble);
+    let name = quoted(&pod.name);
+    let trouble = &pod.trouble;
     // Karpenter's pods keep apart, so one may wait for the place of another that is starting or stopping. The scheduler's
     // reason stays until its next try, which can be seconds after that peer has gone.
     let waits_for_a_peer = trouble.message.mentions("anti-affinity")
@@ -87,12 +88,11 @@ fn of_pod(input: &Input, pod: &Pod, is_overdue: bool) -> Option<Explanation> {
         _ if is_overdue => (late.as_str(), "Its Events say why:"),
         _ => return None,
     };
-    let words = quotation(&trouble.reason, Some(&trouble.message));
-    Some((
-        format!("Pod {} {state}.{words}", pod.name),
-        remedy,
-        arguments,
-    ))
+    let cause = match trouble.message.whole().as_str() {
+        "" => format!("Pod {} {state}.", pod.name),
+        words => format!("Pod {} {state}: {words}", pod.name),
+    };
+    Some((cause, remedy, arguments))
 }
 
 fn has_had_its_time(input: &Input) -> bool {

@@ -98,7 +98,8 @@ fn weighed(diagnosis: &Diagnosis, pool: &JudgedPool, mut fault: Finding) -> Opti
     let who = |cause| who_waits(diagnosis, &diagnosis.waiting_for(cause));
     let message = &mut fault.problem.message;
     if fault.reason == Reason::NodePoolAtLimit {
-        *message += &format!("\nWaiting for it: {}", who(Cause::Full(pool.name))?);
+        let waiting = who(Cause::Full(pool.name))?;
+        *message = format!("{message}\nWaiting for it: {waiting}");
     } else if fault.reason != Reason::NodePoolDegraded && stops_joins(diagnosis, pool) {
         let behind = "\nUntil that NodeClaim is launched or gone, Karpenter makes no other. Waiting behind it: ";
         *message += &evidence(diagnosis, pool);

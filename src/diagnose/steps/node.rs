@@ -15,7 +15,8 @@ use crate::model::{Node, PendingPod, PodState, Problem};
 
 pub fn unusable(diagnosis: &Diagnosis, failed: &[&Attempt]) -> Option<Problem> {
     let newest = failed.first()?;
-    let (remark, name) = (newest.remark.as_ref()?, newest.node_name());
+    let remark = newest.remark.as_ref()?;
+    let name = newest.node_name();
     let kubelet = diagnosis.node(&name).and_then(|it| it.not_ready.as_ref());
     let message = format!(
         "for {}, a Node has joined and is billed, but takes no pods. {name} has been so {}: {remark}.{}",

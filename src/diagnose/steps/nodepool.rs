@@ -18,7 +18,7 @@ pub fn none_for_pods(diagnosis: &Diagnosis) -> Option<Problem> {
     if diagnosis.karpenter() == Presence::Unseen {
         problem.message += " No pod of Karpenter is in sight either.";
     }
-    problem.message += &format!("\nWaiting for one: {waiting}");
+    problem.message = format!("{}\nWaiting for one: {waiting}", problem.message);
     Some(problem.stops("New nodes cannot join: there is no NodePool."))
 }
 
@@ -46,7 +46,8 @@ fn no_pool(diagnosis: &Diagnosis) -> Problem {
 }
 
 pub fn blocked(diagnosis: &Diagnosis, judged: &JudgedPool, block: Block) -> Option<Problem> {
-    let (pool, settings) = (judged.pool?, diagnosis.settings);
+    let pool = judged.pool?;
+    let settings = diagnosis.settings;
     let (class, support) = (&pool.class, or_ask_support(diagnosis));
     let source = at_its_source(pool.spec.owner.as_ref());
     let describe = settings.kubectl_on("describe nodepool", &pool.name);

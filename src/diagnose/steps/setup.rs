@@ -146,7 +146,7 @@ fn disagreements(ours: &Network, theirs: &Network) -> Vec<String> {
         (!agree).then(|| {
             format!(
                 "{name} is \"{ours}\" in Karpenter, as set or by default, so new nodes may get no network. \
-                 Set it to \"{theirs}\", as Azure reports for the cluster."
+                 To agree with what Azure reports, set {name} to \"{theirs}\"."
             )
         })
     };

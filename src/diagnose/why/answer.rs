@@ -9,7 +9,7 @@ use crate::diagnose::compare::{Comparison, changes, differences};
 use crate::diagnose::steps::{faults, logged};
 use crate::diagnose::workloads::Diagnosis;
 use crate::model::{
-    Details, Effect, Finding, Part, Problem, Reason, Standing, Step, Subject, lead,
+    Details, Effect, Finding, Health, Part, Problem, Reason, Standing, Step, Subject, lead,
 };
 
 /// The answer. The field names are a public interface.
@@ -31,6 +31,16 @@ pub struct Why {
     pub findings: Vec<String>,
     pub fix: Option<String>,
     pub next: Option<String>,
+}
+
+impl Why {
+    pub fn health(&self) -> Health {
+        if self.held_up {
+            Health::Unhealthy
+        } else {
+            Health::Healthy
+        }
+    }
 }
 
 /// What `why` is asked, and has read for that alone.

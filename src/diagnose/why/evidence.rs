@@ -92,7 +92,8 @@ fn whole<S: Serializer>(text: &Hearsay, serializer: S) -> Result<S::Ok, S::Error
 
 impl Said {
     pub fn new(by: &str, time: Option<Time>, text: &Hearsay) -> Self {
-        let (by, text) = (by.to_owned(), text.clone());
+        let by = by.to_owned();
+        let text = text.clone();
         Self { by, time, text }
     }
 
@@ -130,10 +131,8 @@ pub fn said_of_pod(pod: &PendingPod, waiting: Option<&Waiting>, details: &Detail
         Said::new(&by, Some(it.last), &it.message)
     });
     let mut said = said.collect_vec();
-    let (status, party) = (
-        &pod.trouble.message,
-        if has_node { "kubelet" } else { "scheduler" },
-    );
+    let status = &pod.trouble.message;
+    let party = if has_node { "kubelet" } else { "scheduler" };
     let repeats = |it: &Said| it.text == *status || (!has_node && it.by.contains(party));
     if !status.is_empty() && !said.iter().any(repeats) {
         said.push(Said::new(party, None, status));

@@ -38,7 +38,8 @@ impl Question<'_> {
     }
 
     fn with_no_pending_pod(&self) -> Why {
-        let (subject, standing) = (self.subject, self.standing);
+        let subject = self.subject;
+        let standing = self.standing;
         let summary = match (&standing.phase, &standing.trouble) {
             (Some(phase), _) => {
                 let node = prefixed(" on node ", standing.node.as_ref());

@@ -105,7 +105,8 @@ impl Question<'_> {
     }
 
     fn add_cause(&self, why: &mut Why, pod: &PendingPod, waiting: &Waiting) {
-        let (diagnosis, cause) = (self.diagnosis, waiting.cause);
+        let diagnosis = self.diagnosis;
+        let cause = waiting.cause;
         let tried = evidence::tried(diagnosis, waiting, pod);
         match cause {
             Cause::Broken(pool) | Cause::Full(pool) | Cause::HeldUp(pool) => {

@@ -11,7 +11,8 @@ use crate::model::text::a_few;
 
 impl Question<'_> {
     pub(super) fn of_pool(&self, pool: &JudgedPool) -> Why {
-        let (diagnosis, name) = (self.diagnosis, pool.name);
+        let diagnosis = self.diagnosis;
+        let name = pool.name;
         let row = diagnosis.pool_row(pool);
         let mut why = Why {
             held_up: !row.usable,
@@ -22,7 +23,7 @@ impl Question<'_> {
         let waiting = [Cause::Broken(name), Cause::Full(name)].map(|it| diagnosis.waiting_for(it));
         let workloads = a_few(waiting.iter().flatten().map(|it| it.workload));
         if !workloads.is_empty() {
-            why.summary += &format!(" Waiting for it: {workloads}.");
+            why.summary = format!("{} Waiting for it: {workloads}.", why.summary);
         }
         if row.state != "usable" {
             self.add_pool(&mut why, name);
@@ -32,14 +33,16 @@ impl Question<'_> {
     }
 
     pub(super) fn of_claim(&self, name: &str) -> Option<Why> {
-        let (diagnosis, mut why) = (self.diagnosis, Why::default());
+        let diagnosis = self.diagnosis;
+        let mut why = Why::default();
         let Some(claim) = diagnosis.claim(name) else {
             // One that is deleted before it has made a node counts as no attempt.
             diagnosis.claims.all().find(|it| it.name == name)?;
             why.summary = format!("NodeClaim {name} is being deleted.");
             return Some(why);
         };
-        let (node, step) = (claim.node_name(), claim.step);
+        let node = claim.node_name();
+        let step = claim.step;
         why.said
             .extend(diagnosis.node(&node).and_then(Said::if_not_ready));
         let is_dead = claim.has_succeeded() && !why.said.is_empty();

@@ -30,9 +30,10 @@ impl ClaimSpec {
 }
 
 /// `None` for another provider's claim.
-pub fn claim(claim: Slim<ClaimSpec, Status>) -> Option<Claim> {
+pub fn claim(claim: &Slim<ClaimSpec, Status>) -> Option<Claim> {
     claim.spec.azure_class()?;
-    let (metadata, status) = (&claim.metadata, &claim.status);
+    let metadata = &claim.metadata;
+    let status = &claim.status;
     let created = created(metadata);
     let since = |condition: &Condition| condition.since_or(created);
     let began = status.conditions().map(since).fold(created, Time::min);

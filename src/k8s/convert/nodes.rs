@@ -27,7 +27,8 @@ pub fn pool_node(Slim { metadata, .. }: Slim<IgnoredAny, IgnoredAny>) -> Option<
 }
 
 pub fn node(node: Slim<IgnoredAny, Status>) -> Option<Node> {
-    let (metadata, status) = (node.metadata, node.status);
+    let metadata = node.metadata;
+    let status = node.status;
     let text = |key| label(&metadata, key).map(str::to_owned);
     let ready = status.get("Ready").cloned().unwrap_or_default();
     Some(Node {

@@ -48,7 +48,8 @@ pub fn pod(pod: &PodObject, longest: usize) -> Option<PendingPod> {
     }
     let scheduled =
         condition(status, "PodScheduled").and_then(|it| it.last_transition_time.as_ref());
-    let (trouble, demands) = (trouble(status, longest), demands(&pod.spec));
+    let trouble = trouble(status, longest);
+    let demands = demands(&pod.spec);
     Some(PendingPod {
         name: metadata.name.clone()?,
         uid: metadata.uid.clone()?,

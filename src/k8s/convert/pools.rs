@@ -42,12 +42,11 @@ struct TemplateSpec {
 }
 
 /// `None` for another provider's pool, and for one that is being deleted.
-pub fn pool(pool: Slim<Value, Status>) -> Option<Pool> {
-    let (metadata, status) = (&pool.metadata, &pool.status);
-    let (spec, name) = (
-        PoolSpec::deserialize(&pool.spec).ok()?,
-        metadata.name.as_ref()?,
-    );
+pub fn pool(pool: &Slim<Value, Status>) -> Option<Pool> {
+    let metadata = &pool.metadata;
+    let status = &pool.status;
+    let spec = PoolSpec::deserialize(&pool.spec).ok()?;
+    let name = metadata.name.as_ref()?;
     if metadata.deletion_timestamp.is_some() {
         return None;
     }
@@ -75,8 +74,9 @@ pub fn pool(pool: Slim<Value, Status>) -> Option<Pool> {
     })
 }
 
-pub fn class(class: Slim<Value, Status>) -> Option<NodeClass> {
-    let (metadata, status) = (&class.metadata, &class.status);
+pub fn class(class: &Slim<Value, Status>) -> Option<NodeClass> {
+    let metadata = &class.metadata;
+    let status = &class.status;
     let deleting = metadata.deletion_timestamp.as_ref().map(|_| Remark {
         reason: "it is being deleted, which lasts until its last NodeClaim is gone".to_owned(),
         is_false: true,

@@ -30,7 +30,10 @@ pub fn karpenter_spec(
         container: container.name.clone(),
         wiring,
         references,
-        mode_references: mode_references(container),
+        mode_references: match setting(container, MODE, "") {
+            Some(_) => Vec::new(),
+            None => places_of(container, MODE),
+        },
         version: version(container, labelled_version),
         aks_bootstraps: given(MODE).is_some_and(|mode| mode != "aksscriptless"),
         endpoint_host: literal(container, "CLUSTER_ENDPOINT").and_then(host_of),
@@ -98,15 +101,13 @@ pub fn ignores_token(provision_mode: &str) -> bool {
     provision_mode.starts_with("aksmachineapi")
 }
 
-fn mode_references(container: &Container) -> Vec<Reference> {
-    if setting(container, MODE, "").is_some() {
-        return Vec::new();
-    }
-    match variable(container, MODE) {
+/// The Secrets and `ConfigMap`s that may give the variable, unless the spec itself does. The first that has it wins.
+fn places_of(container: &Container, name: &str) -> Vec<Reference> {
+    match variable(container, name) {
         Some(variable) => variable.value_from.iter().filter_map(from_value).collect(),
         None => each(&container.env_from)
             .rev()
-            .filter_map(|source| from_all_keys(source, MODE))
+            .filter_map(|source| from_all_keys(source, name))
             .collect(),
     }
 }
@@ -178,20 +179,14 @@ fn wiring(container: &Container, secret: &str, key: &str) -> (Wiring, Vec<Refere
             None => return certain(from_literal(argument, true)),
         }
     }
-    let mut places: Vec<_> = match variable(container, name) {
-        Some(variable) if let Some(source) = &variable.value_from => match from_value(source) {
-            Some(place) => vec![place],
-            None => return certain(Wiring::Elsewhere("a field or a file of its pod".to_owned())),
-        },
-        Some(EnvVar { value, .. }) => {
-            return certain(from_literal(value.as_deref().unwrap_or_default(), false));
-        }
-        // Of these, the last that has the key wins.
-        None => each(&container.env_from)
-            .rev()
-            .filter_map(|source| from_all_keys(source, name))
-            .collect(),
-    };
+    let variable = variable(container, name);
+    if let Some(variable) = variable.filter(|it| it.value_from.is_none()) {
+        return certain(from_literal(
+            variable.value.as_deref().unwrap_or_default(),
+            false,
+        ));
+    }
+    let mut places = places_of(container, name);
     let is_target = |place: &Reference| {
         place.kind == ReferenceKind::Secret && place.name == secret && place.key == key
     };
@@ -199,6 +194,9 @@ fn wiring(container: &Container, secret: &str, key: &str) -> (Wiring, Vec<Refere
         (Some(target), _) => {
             places.truncate(target);
             Wiring::Wired
+        }
+        (None, []) if variable.is_some() => {
+            Wiring::Elsewhere("a field or a file of its pod".to_owned())
         }
         (None, []) => Wiring::Unset,
         (None, [place]) => Wiring::Elsewhere(place.to_string()),

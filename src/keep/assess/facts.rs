@@ -90,6 +90,16 @@ impl<'a> Assessment<'a> {
         }
     }
 
+    /// Such as `token abcdef (works)`.
+    pub fn judged(&self, value: &TokenValue) -> String {
+        let verdict = match self.verdict(value) {
+            Verdict::Works(_) => "works",
+            Verdict::Dead(_) => "dead",
+            Verdict::Untried(_) | Verdict::Unknown(_) => "not checked",
+        };
+        format!("{value} ({verdict})")
+    }
+
     pub fn published_id(&self) -> Option<&'a str> {
         self.published?.id()
     }

@@ -3,7 +3,7 @@
 use super::facts::Facts;
 use crate::keep::audit::open_joins;
 use crate::model::Problem;
-use crate::model::text::count;
+use crate::model::text::{at_most, count};
 use crate::model::time::{brief, stamp};
 use crate::model::{MOST_UNEXPECTED, REPORTED_FOR, REVIEWED, Source, UnexpectedJoin, Why};
 
@@ -15,25 +15,22 @@ pub const ROTATE_CERTS: &str = "A certificate outlives its token. `az aks rotate
 pub fn unexpected_join(facts: &Facts) -> Option<Problem> {
     let joins = open_joins(facts);
     let latest = joins.last()?.at;
-    let mut lines = vec![format!(
-        "One of joinkeeper's tokens was used for {}{} that did not come from Karpenter, so it may have been stolen.",
-        if joins.len() == MOST_UNEXPECTED {
-            "at least "
-        } else {
-            ""
-        },
-        count(joins.len(), "join"),
-    )];
-    lines.extend(
-        joins
-            .iter()
-            .rev()
-            .take(MOST_SHOWN)
-            .map(|join| describe(join)),
+    let at_least = if joins.len() == MOST_UNEXPECTED {
+        "at least "
+    } else {
+        ""
+    };
+    let number = count(joins.len(), "join");
+    let newest_first = joins.iter().rev().copied().map(describe);
+    let message = format!(
+        "One of joinkeeper's tokens was used for {at_least}{number} that did not come from Karpenter, so it may have been stolen.\n{}",
+        at_most(
+            MOST_SHOWN,
+            newest_first,
+            ", which `joinkeeper status -o json` lists."
+        )
+        .join("\n")
     );
-    if joins.len() > MOST_SHOWN {
-        lines.push("`joinkeeper status -o json` lists the earlier ones.".to_owned());
-    }
 
     let settings = facts.settings;
     let review = settings.kubectl_here(&format!(
@@ -52,7 +49,7 @@ pub fn unexpected_join(facts: &Facts) -> Option<Problem> {
             .token(&join.token)
             .is_some_and(|secret| secret.usable(facts.now).is_ok())
     };
-    let problem = |remedy| Problem::new(lines.join("\n"), remedy);
+    let problem = |remedy| Problem::new(message, remedy);
     let delete = format!("Delete the intruder's Node, if it has one. {ROTATE_CERTS}");
     let first = if joins.iter().any(still_works) && settings.shared.source != Source::Aks {
         problem("Unless you know who it was, revoke the token first:".to_owned())

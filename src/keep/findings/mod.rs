@@ -41,16 +41,11 @@ const CHECKS: [(Reason, Check); 19] = [
 
 pub fn findings(facts: &Facts) -> Vec<Finding> {
     let found = |&(reason, check): &(Reason, Check)| {
-        let problem = check(facts)?;
-        let is_about_the_token = (Reason::CsrForbidden..=Reason::NoUsableToken).contains(&reason);
-        Some(
-            if is_about_the_token {
-                token::with_effect(facts, problem)
-            } else {
-                problem
-            }
-            .found_as(reason),
-        )
+        let mut problem = check(facts)?;
+        if (Reason::CsrForbidden..=Reason::NoUsableToken).contains(&reason) {
+            problem = token::with_effect(facts, problem);
+        }
+        Some(problem.found_as(reason))
     };
     in_order(CHECKS.iter().filter_map(found))
 }

@@ -5,7 +5,7 @@ use crate::keep::AssessedPod;
 use crate::keep::plan::restart::{BadMoment, Obstacle, Wait, next_pod, obstacle};
 use crate::model::Blocked;
 use crate::model::Problem;
-use crate::model::text::{a_few, clean, quoted};
+use crate::model::text::{a_few, clean, prefixed, quoted};
 use crate::model::time::{Span, happened_within};
 
 /// A rolling restart that takes no longer than this is no news.
@@ -70,7 +70,7 @@ impl Problem {
                     "{}, and its replacement might have nowhere to go. Unless a drain is about to move it, make {name} fit for it again:",
                     leave("the pod")
                 ),
-                settings.kubectl(&format!("describe node {}", quoted(&name))),
+                settings.kubectl_on("describe node", &name),
             ),
             Some(Obstacle::UnreadyPeer(name)) => (
                 format!("{}. See why {name} is not ready:", leave(&pod.name)),
@@ -111,41 +111,32 @@ pub fn blocked(facts: &Facts) -> Option<Problem> {
             let problem = Problem::new(message, "");
             Some(problem.with_restart(facts, next_pod(facts)?))
         }
-        _ => refused(facts).or_else(|| would_be_refused(facts)),
+        _ => refused(facts),
     }
 }
 
+/// A real eviction, or else the dry run that stands for the next repair's.
 fn refused(facts: &Facts) -> Option<Problem> {
-    let Blocked { pod, why } = facts.plan.history.blocked.as_ref()?;
-    let pod = facts.pod(pod)?;
-    let refusal = refusal(facts, why);
-    let message = format!("The eviction of {} is refused: {refusal}", pod.name);
-    Some(Problem::new(message, way_past(why)).with_restart(facts, pod))
-}
-
-fn would_be_refused(facts: &Facts) -> Option<Problem> {
     let settings = facts.settings;
-    let Blocked { pod, why } = facts.plan.history.dry_run_blocked.as_ref()?;
-    let message = format!(
-        "The next repair would be refused. A dry run of the eviction of {} got: {}",
-        facts.pod(pod)?.name,
-        refusal(facts, why)
-    );
-    let command = match facts.pods.iter().find(|pod| !pod.ready) {
-        Some(unready) => format!("describe pod {}", quoted(&unready.name)),
-        None => settings.selecting("get deployments,poddisruptionbudgets"),
-    };
-    let remedy = format!("{} To look:", way_past(why));
-    Some(Problem::new(message, remedy).with_command(settings.kubectl_here(&command)))
-}
-
-fn refusal(facts: &Facts, why: &str) -> String {
+    let history = &facts.plan.history;
+    let of_a_pod = |it: &&Blocked| facts.pod(&it.pod).is_some();
+    let real = history.blocked.as_ref().filter(of_a_pod);
+    let Blocked { pod, why } = real.or(history.dry_run_blocked.as_ref())?;
+    let pod = facts.pod(pod)?;
     let unready = facts.pods.iter().filter(|pod| !pod.ready);
-    let in_the_way = match a_few(unready.map(|pod| pod.name.as_str())).as_str() {
-        "" => String::new(),
-        names => format!(" Not ready, and so in the way: {names}."),
-    };
-    format!("{}.{in_the_way}", clean(why).trim_end_matches('.'))
+    let unready = Some(a_few(unready.map(|pod| &pod.name))).filter(|it| !it.is_empty());
+    let in_the_way = prefixed(". Not ready, and so in the way: ", unready);
+    let refusal = format!("{}{in_the_way}.", clean(why).trim_end_matches('.'));
+    if real.is_some() {
+        let message = format!("The eviction of {} is refused: {refusal}", pod.name);
+        return Some(Problem::new(message, way_past(why)).with_restart(facts, pod));
+    }
+    let message = format!(
+        "The next repair would be refused. A dry run of the eviction of {} got: {refusal}",
+        pod.name
+    );
+    let command = settings.kubectl_here(&settings.selecting("get pods,poddisruptionbudgets"));
+    Some(Problem::new(message, format!("{} To look:", way_past(why))).with_command(command))
 }
 
 fn way_past(why: &str) -> &'static str {

@@ -4,11 +4,8 @@ use itertools::Itertools;
 
 use super::facts::Facts;
 use crate::keep::assess::ownership::STRIKES;
-use crate::model::Location;
-use crate::model::Problem;
 use crate::model::text::{clean, count};
-
-use crate::model::PAUSED as PAUSE;
+use crate::model::{Location, PAUSED, Problem, USUAL_SELECTOR};
 
 const MOST_LISTED: usize = 10;
 
@@ -26,64 +23,32 @@ pub fn not_found(facts: &Facts) -> Option<Problem> {
     } else {
         format!("No Deployment or pod in namespace {namespace} matches {selector}.")
     };
-    let problem =
-        |message, remedy: &str| Problem::new(message, remedy).doubts("No Karpenter was found.");
-    Some(match facts.lookups.karpenters.as_deref() {
-        Some([]) => problem(
+    let problem = match facts.lookups.karpenters.as_deref() {
+        Some([]) => Problem::new(
             format!("{here} Nor does Karpenter run anywhere else."),
             "If this cluster is meant to use node auto-provisioning, check that it is on and has \
              a NodePool. Otherwise install Karpenter.",
         ),
-        Some([only]) => {
-            let mut wrong = Vec::new();
-            if only.namespace != settings.namespace {
-                wrong.push(format!(
-                    "--namespace (karpenter.namespace in the chart) to {}",
-                    only.namespace
-                ));
-            }
-            if only.selector != settings.selector {
-                wrong.push(format!(
-                    "--selector (karpenter.selector in the chart) to {}",
-                    only.selector
-                ));
-            }
-            let message = format!(
-                "{here} Karpenter runs in namespace {}, as Deployment {}.",
-                only.namespace, only.deployment
-            );
-            problem(
-                message,
-                &format!("Set {}. To check it:", wrong.join(", and ")),
-            )
-            .with_command(settings.status_at(only))
-        }
-        Some(several) => problem(
-            format!("{here} {}", list_of(several)),
-            "Choose one with those flags.",
+        Some(found) => Problem::new(
+            format!("{here} {}", list_of(found)),
+            "Choose one with those flags (karpenter.namespace and karpenter.selector in the chart).",
         ),
-        None => problem(
+        None => Problem::new(
             here,
             "Install Karpenter, or point --namespace and --selector at it (karpenter.namespace \
              and karpenter.selector in the chart). `joinkeeper status` finds it, if its account \
              may list all Deployments. So does:",
         )
-        .with_command(
-            settings
-                .kubectl("get deployments --all-namespaces -l app.kubernetes.io/name=karpenter"),
-        ),
-    })
+        .with_command(settings.kubectl(&format!(
+            "get deployments --all-namespaces -l {USUAL_SELECTOR}"
+        ))),
+    };
+    Some(problem.doubts("No Karpenter was found."))
 }
 
-/// Several Karpenters, each with the flags that choose it.
+/// Each with the flags that choose it.
 pub fn list_of(karpenters: &[Location]) -> String {
-    let line = |install: &Location| {
-        format!(
-            "\n  {} (Deployment {})",
-            install.flags(),
-            install.deployment
-        )
-    };
+    let line = |it: &Location| format!("\n  {} (Deployment {})", it.flags(), it.deployment);
     let lines = karpenters.iter().take(MOST_LISTED).map(line).join("");
     let number = count(karpenters.len(), "Karpenter");
     format!("The cluster has {number}:{lines}")
@@ -91,19 +56,21 @@ pub fn list_of(karpenters: &[Location]) -> String {
 
 pub fn contested(facts: &Facts) -> Option<Problem> {
     let (name, history) = (facts.settings.target(), &facts.stored.history);
-    let problem = |message, remedy| Problem::new(message, remedy);
+
     if let Some(controller) = facts.target.and_then(|target| target.controller.as_ref()) {
         let message =
             format!("Secret {name} is owned by {controller}, so joinkeeper does not write it.");
         let remedy =
             "Stop that controller from managing it, or use another Secret with --secret-name.";
-        return Some(problem(message, remedy));
+        return Some(Problem::new(message, remedy));
     }
     if facts.target.is_some_and(|target| target.immutable) {
         let message = format!("Secret {name} is immutable, so its token cannot be replaced.");
         let remedy = "Save any other keys that it has, and delete it; joinkeeper makes it again:";
         let delete = format!("delete secret {}", facts.settings.secret_name);
-        return Some(problem(message, remedy).with_command(facts.settings.kubectl_here(&delete)));
+        return Some(
+            Problem::new(message, remedy).with_command(facts.settings.kubectl_here(&delete)),
+        );
     }
     let times = (history.overwrites.len() + usize::from(facts.ownership.overwritten)).max(STRIKES);
     let writer = facts.target.and_then(|target| target.writer.as_ref());
@@ -113,7 +80,7 @@ pub fn contested(facts: &Facts) -> Option<Problem> {
         writer.map_or("an unknown writer".to_owned(), |writer| clean(writer))
     );
     facts.ownership.contested.then(|| {
-        problem(
+        Problem::new(
             message,
             "Stop that writer; it is often an old copy script. For a day, or until `joinkeeper \
              rotate`, a value that works is left alone, and a dead one is repaired.",
@@ -125,9 +92,9 @@ pub fn paused(facts: &Facts) -> Option<Problem> {
     facts.target.filter(|target| target.paused)?;
     let target = facts.settings.target();
     let name = &facts.settings.secret_name;
-    let message = format!("Secret {target} is annotated {PAUSE}, so joinkeeper changes nothing.");
+    let message = format!("Secret {target} is annotated {PAUSED}, so joinkeeper changes nothing.");
     let resume = facts
         .settings
-        .kubectl_here(&format!("annotate secret {name} {PAUSE}-"));
+        .kubectl_here(&format!("annotate secret {name} {PAUSED}-"));
     Some(Problem::new(message, "To resume:").with_command(resume))
 }

@@ -1,6 +1,6 @@
 //! Findings about the tokens that are published or held.
 
-use itertools::chain;
+use itertools::{Itertools, chain};
 
 use super::facts::Facts;
 use crate::keep::plan::TokenOutlook;
@@ -38,12 +38,11 @@ fn in_use<'a>(facts: &'a Facts) -> impl Iterator<Item = InUse<'a>> {
             ..used(value, format!("Karpenter {verb}"))
         })
     });
-    let outside = facts.specs().filter_map(move |spec| match &spec.wiring {
-        Wiring::Literal { value, .. } => Some(used(value, "Karpenter's Deployment has".to_owned())),
-        Wiring::Referenced { source, value, .. } => {
-            Some(used(value, format!("{} {} has", source.kind, source.name)))
-        }
-        _ => None,
+    let outside = facts.specs().filter_map(move |spec| {
+        Some(used(
+            spec.wiring.outside_value()?,
+            "Karpenter's next pod gets".to_owned(),
+        ))
     });
     let secret = format!("Secret {} has", facts.settings.target());
     chain!(
@@ -82,60 +81,47 @@ pub fn rejected(facts: &Facts) -> Option<Problem> {
     let message = format!(
         "{holder} {value}, and {cause}. A new VM needs a working token to join; with this one it boots, is billed and never joins."
     );
-    let unwired = facts
+    let settings = facts.settings;
+    let is_outside = facts
         .specs()
-        .any(|spec| spec.wiring.outside_value() == Some(value));
+        .any(|it| it.wiring.outside_value() == Some(value));
     let problem = |remedy| Problem::new(message, remedy);
-    let sync = facts.settings.sync();
-    let deployments = facts.deployments();
-    let is_rewired = unwired
-        && deployments
-            .iter()
-            .all(|deployment| deployment.spec.wiring == Wiring::Wired);
-    if is_rewired
-        && facts.published_works()
-        && !deployments.is_empty()
-        && let Some((remedy, command)) = end_old_pods(facts)
-    {
-        return Some(problem(remedy).with_command(facts.settings.kubectl_here(&command)));
-    }
-    Some(match (unwired, facts.published_works()) {
-        (true, true) => problem("A working token is in the Secret. Make Karpenter read it, as NotWired shows."),
-        (true, false) => {
-            problem("Put a working token in the Secret, then make Karpenter read it, as NotWired shows. First:")
-                .with_command(sync)
+    Some(if is_outside {
+        match end_old_pods(facts) {
+            Some((remedy, command)) => {
+                problem(remedy).with_command(settings.kubectl_here(&command))
+            }
+            None => problem("Make Karpenter read its token from the Secret, as NotWired shows."),
         }
-        (false, true) if facts.settings.shared.restart == RestartMode::Never => {
-            problem("A working token is in the Secret. Restart Karpenter, as KarpenterStale shows.")
-        }
-        (false, true) => {
-            problem("A working token is in the Secret. A running joinkeeper restarts Karpenter; without one:").with_command(sync)
-        }
-        (false, false) => problem("Put a working token in the Secret, and restart Karpenter:").with_command(sync),
+    } else if !facts.published_works() {
+        problem("Put a working token in the Secret, and restart Karpenter:")
+            .with_command(settings.sync())
+    } else if settings.shared.restart == RestartMode::Never {
+        problem("A working token is in the Secret. Restart Karpenter, as KarpenterStale shows.")
+    } else {
+        problem("A working token is in the Secret. A running joinkeeper restarts Karpenter; without one:")
+            .with_command(settings.sync())
     })
 }
 
 /// With two replicas and one node, a rollout never ends by itself. Deleting a pod would only bring another like it.
 fn end_old_pods(facts: &Facts) -> Option<(&'static str, String)> {
-    let old = || facts.pods.iter().filter(|pod| pod.holds_only_dead);
-    Some(
-        match old()
-            .find(|pod| !pod.is_terminating())
-            .and_then(|pod| pod.replica_set.as_ref())
-        {
-            Some(set) => (
-                "Karpenter's Deployment reads the Secret now, but its old pods remain, and may keep the new ones from being scheduled. They can add no node, so stop them:",
-                format!("scale replicaset {} --replicas=0", quoted(set)),
-            ),
-            None => (
-                "Karpenter reads the Secret now, and this pod is on its way out. To wait for that:",
-                format!(
-                    "wait --for=delete pod {} --timeout=5m",
-                    quoted(&old().next()?.name)
-                ),
-            ),
-        },
-    )
+    let mut templates = facts.deployments().iter().map(|it| &it.spec.wiring);
+    if templates.all_equal_value().ok() != Some(&Wiring::Wired) || !facts.published_works() {
+        return None;
+    }
+    let old = facts.pods.iter().filter(|pod| pod.holds_only_dead);
+    let pod = old.min_by_key(|pod| pod.is_terminating())?;
+    Some(match &pod.replica_set {
+        Some(set) if !pod.is_terminating() => (
+            "Karpenter's Deployment reads the Secret now, but its old pods remain, and may keep the new ones from being scheduled. They can add no node, so stop them:",
+            format!("scale replicaset {} --replicas=0", quoted(set)),
+        ),
+        _ => (
+            "Karpenter reads the Secret now, and this pod is on its way out. To wait for that:",
+            format!("wait --for=delete pod {} --timeout=5m", quoted(&pod.name)),
+        ),
+    })
 }
 
 pub fn csr_forbidden(facts: &Facts) -> Option<Problem> {
@@ -293,12 +279,8 @@ pub fn no_operator(facts: &Facts) -> Option<Problem> {
 
 /// The operator is installed, and none of its keeper's pods runs.
 fn not_running(facts: &Facts) -> Option<Problem> {
-    let keepers = facts
-        .lookups
-        .operator_pods
-        .iter()
-        .flatten()
-        .filter(|pod| pod.keeps);
+    let pods = facts.lookups.operator_pods.iter().flatten();
+    let keepers = pods.filter(|pod| pod.keeps);
     let troubles: Option<Vec<_>> = keepers
         .map(|pod| Some((&pod.name, pod.trouble.as_ref()?)))
         .collect();

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::facts::Facts;
 use super::token::INSTALL;
-use crate::keep::Verdict;
+
 use crate::model::text::quoted;
 use crate::model::time::stamp;
 use crate::model::{Deployment, Problem, ReferenceKind, TOKEN_VARIABLE, TokenValue, Wiring};
@@ -23,21 +23,17 @@ pub fn not_wired(facts: &Facts) -> Option<Problem> {
             .find(|wiring| is_unwired(wiring))?,
         _ => &deployment?.spec.wiring,
     };
-    let has = match wiring {
-        Wiring::Literal { value, .. } => format!(
-            "has {value} typed into its settings. {}",
+    let has = match wiring.outside_value() {
+        Some(value) => format!(
+            "has {} {wiring}.{}",
+            facts.judged(value),
             outlook(facts, value)
         ),
-        Wiring::Referenced { source, value, .. } => {
-            format!("reads {value} from {source}. {}", outlook(facts, value))
-        }
-        Wiring::Elsewhere(place) => {
-            format!("reads its token from {place}")
-        }
-        _ => format!("has no {TOKEN_VARIABLE}"),
+        None if *wiring == Wiring::Unset => format!("has no token, {wiring}."),
+        None => format!("reads its token {wiring}."),
     };
     let message = format!(
-        "Karpenter does not read Secret {}, so joinkeeper cannot give it a new token. It {has}.",
+        "Karpenter does not read Secret {}, so joinkeeper cannot give it a new token. It {has}",
         facts.settings.target()
     );
     let owner = deployment
@@ -46,14 +42,14 @@ pub fn not_wired(facts: &Facts) -> Option<Problem> {
     let values = format!(
         "change {TOKEN_VARIABLE} in the values of {owner}, as \"Wire Karpenter\" in docs/install.md shows."
     );
-    let adoption = adoption(facts, wiring);
+
     // With no operator, a token that works is better left alone than swapped for one that expires.
     let is_broken =
         facts.in_use().any(|value| facts.verdict(value).is_dead()) || *wiring == Wiring::Unset;
-    Some(match (wiring, deployment) {
+    let mut problem = match (wiring, deployment) {
         _ if facts.lacks_operator() && !is_broken => Problem::new(
-            format!("Karpenter {has}."),
-            format!("{adoption}Unless that token is permanent, {INSTALL}."),
+            format!("Karpenter {has}"),
+            format!("Unless that token is permanent, {INSTALL}."),
         )
         .with_instruction(INSTALL),
         (Wiring::Literal { in_flag: true, .. }, _) => Problem::new(
@@ -62,25 +58,33 @@ pub fn not_wired(facts: &Facts) -> Option<Problem> {
                 "Remove the flag --kubelet-bootstrap-token, since it overrules the variable, and {values}"
             ),
         ),
-        _ if !facts.published_works() => Problem::new(
-            message,
-            format!("{adoption}First put a working token in the Secret:"),
-        )
-        .with_command(facts.settings.sync())
-        .and_then(format!("Then {values}")),
+        _ if !facts.published_works() => {
+            Problem::new(message, "First put a working token in the Secret:")
+                .with_command(facts.settings.sync())
+                .and_then(format!("Then {values}"))
+        }
         (_, Some(deployment)) => Problem::new(
             message,
-            format!("{adoption}This makes Karpenter read it now, and restarts it:"),
+            "This makes Karpenter read it now, and restarts it:",
         )
         .with_command(patch(facts, deployment))
         .and_then(format!(
             "The next upgrade undoes that, unless you also {values}"
         )),
-        (_, None) => Problem::new(
-            message,
-            format!("{adoption}To make Karpenter read it, {values}"),
-        ),
-    })
+        (_, None) => Problem::new(message, format!("To make Karpenter read it, {values}")),
+    };
+    if let Wiring::Referenced { source, .. } = wiring
+        && source.kind == ReferenceKind::Secret
+    {
+        problem.message = format!(
+            "{} To adopt that Secret instead, stop whatever writes it, set secret.name and secret.key in joinkeeper's chart, and run:\n  {} --secret-name {} --secret-key {}",
+            problem.message,
+            facts.settings.sync(),
+            quoted(&source.name),
+            quoted(&source.key)
+        );
+    }
+    Some(problem)
 }
 
 /// The nulls remove what may not stand beside a `secretKeyRef`, whoever set it.
@@ -106,36 +110,9 @@ fn patch(facts: &Facts, deployment: &Deployment) -> String {
 }
 
 fn outlook(facts: &Facts, value: &TokenValue) -> String {
-    match (
-        facts.verdict(value),
-        facts.secret_of(value).and_then(|secret| secret.expires),
-    ) {
-        (Verdict::Works(_), Some(expires)) => format!("It works until {}", stamp(expires)),
-        (Verdict::Works(_), None) => "If it is AKS's, it works until AKS replaces it".to_owned(),
-        (Verdict::Dead(_), _) => "It does not work".to_owned(),
-        (Verdict::Untried(_) | Verdict::Unknown(_), _) => {
-            "Whether it works is not known".to_owned()
-        }
-    }
-}
-
-/// The other way on, where Karpenter already reads a Secret: make that one the target.
-fn adoption(facts: &Facts, wiring: &Wiring) -> String {
-    let source = match wiring {
-        Wiring::Referenced { source, .. } => Some(source),
-        _ => facts.specs().find_map(|spec| {
-            if let [only] = &spec.references[..] {
-                Some(only)
-            } else {
-                None
-            }
-        }),
-    };
-    match source {
-        Some(source) if source.kind == ReferenceKind::Secret => format!(
-            "There are two ways on. One is to adopt that Secret: stop whatever writes it now, set secret.name and secret.key in joinkeeper's chart, and run:\n  {}\nThe other is to make Karpenter read joinkeeper's Secret. ",
-            facts.settings.sync_into(&source.name, &source.key)
-        ),
-        _ => String::new(),
+    match facts.secret_of(value).and_then(|secret| secret.expires) {
+        _ if !facts.verdict(value).works() => String::new(),
+        Some(expires) => format!(" It works until {}.", stamp(expires)),
+        None => " If it is AKS's, it works until AKS replaces it.".to_owned(),
     }
 }

@@ -53,12 +53,12 @@ fn of_the_provider() {
             Yes, &[], NOTHING),
         ("node subnet, with the default mode",
             |s| networks(s, ["azure", "overlay", "cilium"], ["azure", "", "cilium"]),
-            Unknown, &["KarpenterMisconfigured"], "NETWORK_PLUGIN_MODE is \"overlay\" in Karpenter, as set or by default, so new nodes may get no network. Set it to \"\","),
+            Unknown, &["KarpenterMisconfigured"], "set NETWORK_PLUGIN_MODE to \"\"."),
         ("an empty dataplane",
             |s| networks(s, ["azure", "", ""], ["azure", "", "azure"]),
             Yes, &[], NOTHING),
         ("one's own plugin, of which Karpenter is not told",
             |s| networks(s, ["azure", "overlay", "cilium"], ["none", "", "azure"]),
-            Unknown, &["KarpenterMisconfigured"], "NETWORK_PLUGIN is \"azure\" in Karpenter, as set or by default, so new nodes may get no network. Set it to \"none\","),
+            Unknown, &["KarpenterMisconfigured"], "set NETWORK_PLUGIN to \"none\"."),
     ]);
 }
