@@ -10,7 +10,6 @@ mod transport;
 
 use std::time::Duration;
 
-use rand::Rng;
 use reqwest::Url;
 
 use crate::model::text::{REDACTED, quoted};
@@ -38,6 +37,8 @@ pub struct AzureSettings {
 pub struct Azure {
     /// Polls that have failed in a row.
     failures: u32,
+    /// The pause that the last reply asked for.
+    asked: Option<Duration>,
     settings: AzureSettings,
     transport: Transport,
     credential: Credential,
@@ -59,16 +60,14 @@ impl Azure {
             transport,
             credential,
             failures: 0,
+            asked: None,
         })
     }
 
     /// How long to wait before the next poll.
     pub fn next_pause(&self) -> Duration {
-        let asked = match self.failures {
-            0 => None,
-            _ => self.transport.take_retry_after(),
-        };
-        let jitter = rand::rng().random_range(1.0..1.2);
+        let asked = if self.failures > 0 { self.asked } else { None };
+        let jitter = rand::random_range(1.0..1.2);
         pause(self.settings.poll_interval, self.failures, asked).mul_f64(jitter)
     }
 
@@ -76,21 +75,16 @@ impl Azure {
         let interval = self.settings.poll_interval;
         let deadline = interval.clamp(Duration::from_secs(5), Duration::from_secs(20));
         let late = format!("no answer within {} s", deadline.as_secs());
-        self.transport.take_outage();
         let outcome = tokio::time::timeout(deadline, self.get(now)).await;
-        let outage = outcome.is_err() || self.transport.take_outage();
+        let latest = self.transport.take_latest();
+        let outage = outcome.is_err() || latest.outage;
         let outcome = outcome.unwrap_or(Err(failure(&late, REACH)));
         self.failures = match outcome {
             Ok(_) => 0,
             Err(_) => self.failures.saturating_add(1),
         };
-        let name = self.settings.cluster.name();
-        outcome
-            .map(|mut cluster| {
-                cluster.facts.name = name;
-                cluster
-            })
-            .map_err(|failure| AzureFailure { outage, ..failure })
+        self.asked = latest.retry_after;
+        outcome.map_err(|failure| AzureFailure { outage, ..failure })
     }
 
     async fn get(&mut self, now: Time) -> Result<ManagedCluster, AzureFailure> {
@@ -104,8 +98,10 @@ impl Azure {
         let (status, body) = reply.map_err(|why| failure(&why, REACH))?;
         if status == 200 {
             let remedy = "Check --azure-endpoint, and any proxy on the way to it.";
-            return reply::managed_cluster(&body, now)
-                .ok_or_else(|| failure("the reply does not describe a managed cluster", remedy));
+            let mut found = reply::managed_cluster(&body, now)
+                .ok_or_else(|| failure("the reply does not describe a managed cluster", remedy))?;
+            found.facts.name = cluster.name();
+            return Ok(found);
         }
         if status == 401 {
             self.credential.forget();

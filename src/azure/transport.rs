@@ -1,13 +1,13 @@
 //! HTTP for Entra and ARM: no redirects, and a limit on every reply.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use azure_core::error::ErrorKind;
 use azure_core::http::headers::Headers;
 use azure_core::http::{AsyncRawResponse, Body, HttpClient, Request};
-use reqwest::{Client, RequestBuilder, Url, header, redirect};
+use reqwest::{Client, RequestBuilder, Response, Url, header, redirect};
+use tokio::sync::watch;
 
 use crate::model::AzureFailure;
 use crate::model::text::{clean, with_causes};
@@ -18,19 +18,21 @@ const LARGEST_REPLY: usize = 4 << 20;
 #[derive(Clone, Debug)]
 pub struct Transport {
     client: Client,
-    latest: Arc<LatestReply>,
+    latest: watch::Sender<LatestReply>,
 }
 
 /// What the poller must know of the latest reply, which the SDK's errors do not tell.
 #[derive(Debug, Default)]
-struct LatestReply {
-    retry_after: Mutex<Option<Duration>>,
-    outage: AtomicBool,
+pub struct LatestReply {
+    /// The pause that it asked for.
+    pub retry_after: Option<Duration>,
+    /// There was no answer, or a server error.
+    pub outage: bool,
 }
 
 impl Transport {
     pub fn https() -> Result<Self, String> {
-        Self::new(Client::builder().https_only(true), Arc::default())
+        Self::new(Client::builder().https_only(true), watch::Sender::default())
     }
 
     /// The metadata service speaks plain HTTP, and must not be reached through a proxy. Its replies count as `self`'s.
@@ -38,7 +40,10 @@ impl Transport {
         Self::new(Client::builder().no_proxy(), self.latest.clone())
     }
 
-    fn new(builder: reqwest::ClientBuilder, latest: Arc<LatestReply>) -> Result<Self, String> {
+    fn new(
+        builder: reqwest::ClientBuilder,
+        latest: watch::Sender<LatestReply>,
+    ) -> Result<Self, String> {
         let builder = builder
             .redirect(redirect::Policy::none())
             .user_agent(concat!("joinkeeper/", env!("CARGO_PKG_VERSION")));
@@ -49,14 +54,8 @@ impl Transport {
         Ok(Self { client, latest })
     }
 
-    /// The pause that the latest reply asked for.
-    pub fn take_retry_after(&self) -> Option<Duration> {
-        self.latest.retry_after.lock().ok()?.take()
-    }
-
-    /// Whether the latest request got no answer, or a server error.
-    pub fn take_outage(&self) -> bool {
-        self.latest.outage.swap(false, Ordering::Relaxed)
+    pub fn take_latest(&self) -> LatestReply {
+        self.latest.send_replace(LatestReply::default())
     }
 
     pub async fn get(&self, url: Url, bearer: &str) -> Result<(u16, Vec<u8>), String> {
@@ -66,14 +65,11 @@ impl Transport {
     async fn send(&self, request: RequestBuilder) -> Result<(u16, Vec<u8>), String> {
         let broken = |error: reqwest::Error| with_causes(&error.without_url());
         let reply = request.send().await;
-        let answered = matches!(&reply, Ok(reply) if !reply.status().is_server_error());
-        self.latest.outage.store(!answered, Ordering::Relaxed);
+        self.latest.send_replace(LatestReply {
+            retry_after: reply.as_ref().ok().and_then(retry_after),
+            outage: !matches!(&reply, Ok(reply) if !reply.status().is_server_error()),
+        });
         let mut reply = reply.map_err(broken)?;
-        let asked = reply.headers().get(header::RETRY_AFTER);
-        let seconds = asked.and_then(|value| value.to_str().ok()?.parse().ok());
-        if let Ok(mut retry_after) = self.latest.retry_after.lock() {
-            *retry_after = seconds.map(Duration::from_secs);
-        }
         let mut body = Vec::new();
         while let Some(chunk) = reply.chunk().await.map_err(broken)? {
             if body.len() + chunk.len() > LARGEST_REPLY {
@@ -84,6 +80,11 @@ impl Transport {
         }
         Ok((reply.status().as_u16(), body))
     }
+}
+
+fn retry_after(reply: &Response) -> Option<Duration> {
+    let seconds = reply.headers().get(header::RETRY_AFTER)?.to_str().ok()?;
+    seconds.parse().ok().map(Duration::from_secs)
 }
 
 #[async_trait::async_trait]
@@ -163,7 +164,8 @@ mod tests {
         let poller = Transport::https().unwrap();
         let identity = poller.for_managed_identity().unwrap();
         identity.get(url.parse().unwrap(), "any").await.unwrap();
-        assert!(poller.take_outage());
-        assert_eq!(poller.take_retry_after(), Some(Duration::from_secs(90)));
+        let latest = poller.take_latest();
+        assert!(latest.outage);
+        assert_eq!(latest.retry_after, Some(Duration::from_secs(90)));
     }
 }
