@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use http::{HeaderValue, Uri};
+use itertools::Itertools;
 use kube::Config;
 use kube::config::{AuthInfo, Kubeconfig as Content, KubeconfigError};
 use serde::Serialize;
@@ -38,9 +39,8 @@ impl Kubeconfig {
                 why,
             })?);
         }
-        let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
         Ok(Self {
-            paths: clean_name(&paths.join(", ")),
+            paths: clean_name(&paths.iter().map(|path| path.display()).join(", ")),
             content,
         })
     }

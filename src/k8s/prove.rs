@@ -1,9 +1,9 @@
 //! Proof: asks the API server, with a token and no other credential, what a kubelet could do. It stores nothing.
 
-use http::header::AUTHORIZATION;
+use http::Request;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
-use kube::api::PostParams;
 use serde::Serialize;
 
 use super::client::Client;
@@ -12,12 +12,6 @@ use crate::model::{ApiResult, Approval, Failure, FailureKind, ProofAnswer, Token
 
 const SOMEONE_ELSE: &str =
     "the API server took the caller for someone else; a proxy on the way may replace credentials";
-
-pub fn access_review(attributes: ResourceAttributes) -> SelfSubjectAccessReview {
-    let mut review = SelfSubjectAccessReview::default();
-    review.spec.resource_attributes = Some(attributes);
-    review
-}
 
 impl Client {
     pub async fn prove(&self, token: &Token) -> ProofAnswer {
@@ -55,7 +49,8 @@ impl Client {
 
     /// The controller manager approves a kubelet's request if its maker may create the subresource `nodeclient`.
     async fn may_create_csrs(&self, token: &Token, subresource: &str) -> ApiResult<bool> {
-        let question = access_review(ResourceAttributes {
+        let mut question = SelfSubjectAccessReview::default();
+        question.spec.resource_attributes = Some(ResourceAttributes {
             verb: Some("create".to_owned()),
             group: Some("certificates.k8s.io".to_owned()),
             resource: Some("certificatesigningrequests".to_owned()),
@@ -75,14 +70,11 @@ impl Client {
     ) -> ApiResult<K> {
         let request = async {
             let body = serde_json::to_vec(review).map_err(kube::Error::SerdeError)?;
-            let request = kube::core::Request::new(K::url_path(&(), None))
-                .create(&PostParams::default(), body);
-            let mut request = request.map_err(kube::Error::BuildRequest)?;
-            let bearer = format!("Bearer {}", token.expose())
-                .try_into()
-                .map_err(http::Error::from)
+            let request = Request::post(K::url_path(&(), None))
+                .header(AUTHORIZATION, format!("Bearer {}", token.expose()))
+                .header(CONTENT_TYPE, "application/json")
+                .body(body)
                 .map_err(kube::Error::HttpError)?;
-            request.headers_mut().insert(AUTHORIZATION, bearer);
             self.anonymous.request(request).await
         };
         self.call("check a token", Some(token), request).await

@@ -4,11 +4,13 @@
 //! loopback through `HTTPS_PROXY`.
 
 use std::env;
-use std::net::IpAddr;
 
 use http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use kube::config::Kubeconfig;
+
+/// No proxy is used for these, whatever `NO_PROXY` says.
+const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 
 /// The `proxy-url` of the current context's cluster.
 pub fn of_cluster(kubeconfig: &Kubeconfig) -> Option<Uri> {
@@ -25,17 +27,12 @@ pub fn of_cluster(kubeconfig: &Kubeconfig) -> Option<Uri> {
 pub fn is_direct(server: &Uri) -> bool {
     let mut lists = ["NO_PROXY", "no_proxy"].into_iter().flat_map(env::var);
     let no_proxy = lists.find(|list| !list.is_empty()).unwrap_or_default();
-    is_loopback(server) || is_listed(server, &no_proxy)
+    is_listed(server, LOOPBACK) || is_listed(server, &no_proxy)
 }
 
-fn is_loopback(server: &Uri) -> bool {
-    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
-    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-}
-
-fn is_listed(server: &Uri, no_proxy: &str) -> bool {
+fn is_listed(server: &Uri, list: &str) -> bool {
     // Only the list matters here, but a matcher needs some proxy to answer with.
-    let matcher = Matcher::builder().all("proxy").no(no_proxy).build();
+    let matcher = Matcher::builder().all("proxy").no(list).build();
     matcher.intercept(server).is_none()
 }
 
@@ -66,7 +63,7 @@ mod tests {
             ("localhost.example.com", false),
         ] {
             let server = format!("https://{host}:6443").parse().unwrap();
-            assert_eq!(is_loopback(&server), loopback, "{host}");
+            assert_eq!(is_listed(&server, LOOPBACK), loopback, "{host}");
         }
     }
 }
