@@ -4,8 +4,7 @@ use std::fmt::Debug;
 
 use itertools::Itertools;
 use k8s_openapi::NamespaceResourceScope;
-use kube::api::{ApiResource, DeleteParams, ListParams, Patch, PatchParams, PostParams};
-use kube::core::DynamicResourceScope;
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -51,19 +50,11 @@ impl Client {
         self.collection(Api::all(self.kube.clone()), &())
     }
 
-    /// For a kind that is decoded later, in one namespace or in all.
-    pub(super) fn of_kind<K>(&self, kind: &ApiResource, namespace: Option<&str>) -> Collection<K>
-    where
-        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
-    {
-        let api = match namespace {
-            Some(namespace) => Api::namespaced_with(self.kube.clone(), namespace, kind),
-            None => Api::all_with(self.kube.clone(), kind),
-        };
-        self.collection(api, kind)
-    }
-
-    fn collection<K: Resource>(&self, api: Api<K>, kind: &K::DynamicType) -> Collection<K> {
+    pub(super) fn collection<K: Resource>(
+        &self,
+        api: Api<K>,
+        kind: &K::DynamicType,
+    ) -> Collection<K> {
         let plural = format!("{}.{}", K::plural(kind), K::group(kind));
         Collection {
             client: self.clone(),
@@ -113,13 +104,10 @@ impl<K: Object> Collection<K> {
     }
 
     /// Keeps only what `keep` makes of each object.
-    pub async fn list<T, Kept>(&self, keep: impl Fn(K) -> Option<T>) -> ApiResult<Kept>
-    where
-        Kept: FromIterator<T>,
-    {
+    pub async fn list<T>(&self, keep: impl Fn(K) -> Option<T>) -> ApiResult<Vec<T>> {
         let mut kept = Vec::new();
         self.for_each(|object| kept.extend(keep(object))).await?;
-        Ok(kept.into_iter().collect())
+        Ok(kept)
     }
 
     /// Lists a page at a time, so that thousands of objects are never held at once. Returns the list's version.
@@ -168,10 +156,10 @@ impl<K: Object> Collection<K> {
 
 /// `carried` is the token that the object has in it, if any.
 impl<K: Object + Serialize> Collection<K> {
-    pub async fn create(&self, object: &K, carried: Option<&Token>) -> ApiResult<K> {
+    pub async fn create(&self, object: &K, carried: Option<&Token>) -> ApiResult<()> {
         let params = post_params();
-        self.call("create", carried, self.api.create(&params, object))
-            .await
+        let request = self.api.create(&params, object);
+        self.call("create", carried, request).await.map(drop)
     }
 
     /// A merge patch leaves other keys and annotations alone, and the `resourceVersion` in it makes it conditional.
@@ -180,14 +168,14 @@ impl<K: Object + Serialize> Collection<K> {
         name: &str,
         patch: &(impl Serialize + Debug),
         carried: Option<&Token>,
-    ) -> ApiResult<K> {
+    ) -> ApiResult<()> {
         let params = PatchParams {
             field_manager: Some(FIELD_MANAGER.to_owned()),
             ..PatchParams::default()
         };
         let patch = Patch::Merge(patch);
-        self.call("patch", carried, self.api.patch(name, &params, &patch))
-            .await
+        let request = self.api.patch(name, &params, &patch);
+        self.call("patch", carried, request).await.map(drop)
     }
 }
 

@@ -1,11 +1,12 @@
 //! The Events that joinkeeper writes. kube's `Recorder` is not used: it merges repeats of a reason and keeps the first message.
 
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
+use k8s_openapi::jiff::Timestamp;
 use kube::api::ObjectMeta;
 
 use super::client::Client;
 use super::collection::FIELD_MANAGER;
-use super::convert::meta_time;
 use crate::model::text::checksum;
 use crate::model::time::Time;
 use crate::model::{ApiResult, FailureKind, Settings};
@@ -53,6 +54,7 @@ impl Client {
         let change = format!("{} {} {}", notice.name, notice.reason, notice.key);
         let end = notice.message.floor_char_boundary(LONGEST_EVENT);
         let events = self.namespaced(&notice.namespace);
+        let now = Timestamp::from_second(self.now().timestamp()).ok();
         let event = Event {
             metadata: ObjectMeta {
                 name: Some(format!("joinkeeper.{}", checksum(&change, 8))),
@@ -73,14 +75,14 @@ impl Client {
                 component: Some(FIELD_MANAGER.to_owned()),
                 host: None,
             }),
-            first_timestamp: meta_time(self.now()),
-            last_timestamp: meta_time(self.now()),
+            first_timestamp: now.map(meta::Time),
+            last_timestamp: now.map(meta::Time),
             count: Some(1),
             ..Event::default()
         };
         match events.create(&event, None).await {
             Err(failure) if failure.kind == FailureKind::Conflict => Ok(()),
-            other => other.map(drop),
+            other => other,
         }
     }
 }

@@ -10,6 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use k8s_openapi::api::core::v1::Event;
+use kube::ResourceExt;
 use kube::api::{PartialObjectMeta, WatchEvent, WatchParams};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
@@ -97,8 +99,8 @@ impl<'a> Watches<'a> {
         T: Clone + PartialEq + Send + Sync + 'static,
         Tell: Fn(News<T>) + Send + Sync + 'static,
     {
-        let (kept, latest) = watch::channel((Index::default(), Some(Failure::pending())));
-        let named = source.versions.first().cloned();
+        let (kept, latest) = watch::channel(Index::default());
+        kept.send_modify(|index| index.failure = Some(Failure::pending()));
         let inventory = Inventory {
             source,
             kept,
@@ -106,20 +108,13 @@ impl<'a> Watches<'a> {
             changed: self.background.clone(),
         };
         self.tasks.spawn(inventory.keep(self.recheck));
-        move || {
-            let (index, failure) = &*latest.borrow();
-            let listed = named.as_ref().map(|named| index.listed(named));
-            Listed {
-                failure: failure.clone(),
-                ..listed.unwrap_or_default()
-            }
-        }
+        move || latest.borrow().listed()
     }
 }
 
 struct Inventory<T, Tell> {
     source: Source<T>,
-    kept: watch::Sender<(Index<T>, Option<Failure>)>,
+    kept: watch::Sender<Index<T>>,
     tell: Tell,
     changed: Arc<Notify>,
 }
@@ -130,8 +125,10 @@ impl<T: Clone + PartialEq, Tell: Fn(News<T>)> Inventory<T, Tell> {
             match self.follow_the_served_version(recheck).await {
                 // A watch that is merely too old says nothing against what it delivered.
                 Some(failure) if failure.kind == FailureKind::Pending => {}
-                Some(failure) => self.update(|(_, known)| known.replace(failure) != *known),
-                None => self.update(|kept| std::mem::take(kept).1.is_some()),
+                Some(failure) => {
+                    self.update(|index| index.failure.replace(failure) != index.failure)
+                }
+                None => self.update(|index| std::mem::take(index).failure.is_some()),
             }
         };
         for_ever(recheck, attempt).await;
@@ -141,21 +138,20 @@ impl<T: Clone + PartialEq, Tell: Fn(News<T>)> Inventory<T, Tell> {
     async fn follow_the_served_version(&self, recheck: Duration) -> Option<Failure> {
         for collection in &self.source.versions {
             // The inventory stays as it is until the list is whole.
-            let mut listing = Index::default();
+            let mut listing = Index::of(collection);
             let apply = |change| match change {
                 Change::Listed(raw) => {
                     listing.set(&raw, &self.source);
-                    listing.share_with(&self.kept.borrow().0, &raw);
+                    listing.share_with(&self.kept.borrow(), &raw);
                 }
                 Change::ListEnded => {
-                    self.kept.send_replace((std::mem::take(&mut listing), None));
+                    self.kept.send_replace(std::mem::take(&mut listing));
                     (self.tell)(News::Began);
                     self.changed.notify_one();
                 }
-                Change::Applied(raw) => self.update(|(index, _)| index.set(&raw, &self.source)),
-                Change::Deleted(raw) => self.update(|(index, _)| {
-                    index.remove(&raw).map(News::Gone).map(&self.tell).is_some()
-                }),
+                Change::Applied(raw) => self.update(|index| index.set(&raw, &self.source)),
+                Change::Deleted(raw) => self
+                    .update(|index| index.remove(&raw).map(News::Gone).map(&self.tell).is_some()),
             };
             let Err(failure) = follow(collection, recheck, apply).await;
             (self.tell)(News::Ended);
@@ -166,7 +162,7 @@ impl<T: Clone + PartialEq, Tell: Fn(News<T>)> Inventory<T, Tell> {
         None
     }
 
-    fn update(&self, change: impl FnOnce(&mut (Index<T>, Option<Failure>)) -> bool) {
+    fn update(&self, change: impl FnOnce(&mut Index<T>) -> bool) {
         if self.kept.send_if_modified(change) {
             self.changed.notify_one();
         }
@@ -241,7 +237,7 @@ async fn watch_once<K: Object>(
                 return Err(refusal(&collection.right("watch"), &status, None));
             }
         };
-        *version = object.meta().resource_version.clone().unwrap_or_default();
+        *version = object.resource_version().unwrap_or_default();
         on(change(object));
     }
     // It has run its course in silence, so nothing had happened by the time that it began.
@@ -259,9 +255,7 @@ async fn present_version<K: Object>(collection: &Collection<K>) -> ApiResult<Opt
     if !collection.api.resource_url().ends_with("/events") {
         return Ok(None);
     }
-    let events = collection
-        .client
-        .namespaced::<k8s_openapi::api::core::v1::Event>("default");
+    let events = collection.client.namespaced::<Event>("default");
     events.named("joinkeeper").for_each(drop).await.map(Some)
 }
 

@@ -1,14 +1,16 @@
 //! The keeper's reads that explain something. They run beside the loop, and a failure of one holds up no repair.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::future::{OptionFuture, join_all};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use kube::core::PartialObjectMeta;
 
 use super::client::Client;
-use super::convert::{installs, kind};
+use super::convert::installs;
 use super::reports::namespace_of;
 use super::source::Source;
 use crate::model::{
@@ -45,7 +47,7 @@ impl Client {
     /// Looks through all Deployments, since a Karpenter may have any labels. The chart does not allow this, because
     /// their settings may hold other people's secrets.
     pub async fn find_karpenters(&self, namespace: Option<&str>) -> ApiResult<Vec<Location>> {
-        let all = self.of_kind(&kind::<k8s_openapi::api::apps::v1::Deployment>(), namespace);
+        let all = self.raw::<Deployment>(namespace);
         let found = Source::new([all], installs::location).list().await;
         match &found.failure {
             Some(failure) => Err(failure.clone()),
@@ -56,7 +58,7 @@ impl Client {
     /// For a command: the pods of a `joinkeeper run` for this Secret, its own or Karpenter's. `None` if that cannot be seen.
     pub async fn operator_pods(&self, settings: &Settings) -> Option<Vec<OperatorPod>> {
         let read = async |namespace, labels| {
-            let pods = self.of_kind(&kind::<k8s_openapi::api::core::v1::Pod>(), namespace);
+            let pods = self.raw::<Pod>(namespace);
             let settings = settings.clone();
             let convert = move |pod| installs::operator_pod(pod, &settings);
             Source::new([pods.labels(labels)], convert).list().await
@@ -108,7 +110,6 @@ impl Client {
             ..=MOST_BY_NAME => names.iter().map(|name| self.nodes(Some(name))).collect(),
             _ => vec![self.nodes(None)],
         };
-        let mut inquiry = Inquiry::default();
         if doubts.iter().any(|doubt| !doubt.claimed) {
             // A claim that is being deleted counts, since its VM may still run.
             let claims = self.claims().list().await.whole()?;
@@ -117,19 +118,18 @@ impl Client {
                 doubt.claimed |= claimed.contains(&doubt.request.node);
             }
         }
-        for nodes in join_all(sources.iter().map(Source::list)).await {
+        let mut ready_since = BTreeMap::new();
+        for nodes in join_all(sources.into_iter().map(Source::list)).await {
             for node in nodes.whole()?.values() {
                 if node.not_ready.is_none() && names.contains(&node.name) {
-                    inquiry
-                        .ready_since
-                        .insert(node.name.clone(), node.created.max(node.changed));
+                    ready_since.insert(node.name.clone(), node.created.max(node.changed));
                 }
             }
         }
         Ok(Inquiry {
             at: self.now(),
             doubts,
-            ..inquiry
+            ready_since,
         })
     }
 }

@@ -10,7 +10,7 @@ use kube::config::Kubeconfig;
 
 use super::client::Client;
 use super::collection::Collection;
-use super::convert::{claims, events, kind, nodes, pending, pools, requests, resource};
+use super::convert::{claims, events, nodes, pending, pools, requests};
 use super::source::{Raw, Source};
 use crate::model::text::host_of;
 use crate::model::{
@@ -29,20 +29,20 @@ const MOST_NAMESPACES: usize = 24;
 impl Client {
     /// Newest version first.
     fn custom(&self, group: &str, versions: [&str; 2], plural: &str) -> [Collection<Raw>; 2] {
-        versions.map(|version| self.of_kind(&resource(group, version, plural), None))
+        versions.map(|version| self.raw_at(group, version, plural, None))
     }
 
     pub(super) fn claims(&self) -> Source<Claim> {
         Source::new(
             self.custom("karpenter.sh", ["v1", "v1beta1"], "nodeclaims"),
-            |it| claims::claim(&it),
+            claims::claim,
         )
     }
 
     pub(super) fn pools(&self) -> Source<Pool> {
         Source::new(
             self.custom("karpenter.sh", ["v1", "v1beta1"], "nodepools"),
-            |it| pools::pool(&it),
+            pools::pool,
         )
     }
 
@@ -50,25 +50,25 @@ impl Client {
         let versions = ["v1beta1", "v1alpha2"];
         Source::new(
             self.custom("karpenter.azure.com", versions, "aksnodeclasses"),
-            |it| pools::class(&it),
+            pools::class,
         )
     }
 
     /// The requests for the certificate with which a kubelet logs in.
     pub fn requests(&self) -> Source<JoinRequest> {
-        let all = self.of_kind(&kind::<CertificateSigningRequest>(), None);
+        let all = self.raw::<CertificateSigningRequest>(None);
         let of_kubelets = all.fields("spec.signerName=kubernetes.io/kube-apiserver-client-kubelet");
-        Source::new([of_kubelets], |csr| requests::join_request(&csr))
+        Source::new([of_kubelets], requests::join_request)
     }
 
     /// A list by name needs no right that the watch does not.
     pub(super) fn nodes(&self, name: Option<&str>) -> Source<Node> {
-        let all = self.of_kind(&kind::<core::Node>(), None);
+        let all = self.raw::<core::Node>(None);
         Source::new([name.into_iter().fold(all, Collection::named)], nodes::node)
     }
 
     pub(super) fn pool_nodes(&self) -> Source<PoolNode> {
-        let all = self.of_kind(&kind::<core::Node>(), None);
+        let all = self.raw::<core::Node>(None);
         Source::new([all.labels(&nodes::of_agent_pools())], nodes::pool_node)
     }
 
@@ -77,7 +77,7 @@ impl Client {
         namespace: Option<&str>,
         longest: usize,
     ) -> Source<PendingPod> {
-        let pods = self.of_kind(&kind::<core::Pod>(), namespace);
+        let pods = self.raw::<core::Pod>(namespace);
         Source::new([pods.fields("status.phase=Pending")], move |pod| {
             pending::pod(&pod, longest)
         })
@@ -90,7 +90,7 @@ impl Client {
         which: &str,
         longest: usize,
     ) -> Source<Event> {
-        let all = self.of_kind(&kind::<core::Event>(), namespace);
+        let all = self.raw::<core::Event>(namespace);
         Source::new([all.fields(which)], move |event| {
             Some(events::event(event, longest))
         })
@@ -99,7 +99,7 @@ impl Client {
 
     /// The Events of a kind that has no namespace are put in `default`.
     pub(super) fn cluster_events(&self) -> Source<Event> {
-        let all = self.of_kind(&kind::<core::Event>(), Some("default"));
+        let all = self.raw::<core::Event>(Some("default"));
         let warnings = all.fields("source=karpenter,involvedObject.namespace=,type=Warning");
         Source::new([warnings], events::of_a_claim_or_pool)
     }
@@ -123,15 +123,13 @@ impl Client {
             let pods = self.pending_pods(namespace, longest).list().await;
             (self.events_of(&pods, longest).await, pods)
         };
-        let (pools, classes, claims) = (self.pools(), self.classes(), self.claims());
-        let (requests, nodes, events) = (self.requests(), self.nodes(None), self.cluster_events());
         let (pools, classes, claims, requests, nodes, cluster_events, (pod_events, pods), setup) = futures::join!(
-            pools.list(),
-            classes.list(),
-            claims.list(),
-            requests.list(),
-            nodes.list(),
-            events.list(),
+            self.pools().list(),
+            self.classes().list(),
+            self.claims().list(),
+            self.requests().list(),
+            self.nodes(None).list(),
+            self.cluster_events().list(),
             pods_and_events,
             self.setup()
         );
@@ -170,8 +168,7 @@ impl Client {
         }
         let read = namespaces.into_iter().take(MOST_NAMESPACES);
         let sources = read.flat_map(|namespace| self.pod_events(Some(namespace), longest));
-        let sources = sources.collect_vec();
-        let lists = stream::iter(&sources).map(Source::list);
+        let lists = stream::iter(sources).map(Source::list);
         let lists: Vec<_> = lists.buffer_unordered(MOST_NAMESPACES).collect().await;
         lists.into_iter().fold(found, Listed::and)
     }
@@ -181,8 +178,7 @@ impl Client {
         let calico = self
             .all::<PartialObjectMeta<DaemonSet>>()
             .named("calico-node");
-        let (version, hosts, calico) =
-            futures::join!(version, self.api_hosts(), calico.list::<_, Vec<_>>(Some));
+        let (version, hosts, calico) = futures::join!(version, self.api_hosts(), calico.list(Some));
         Setup {
             server_version: version.ok().and_then(|info| info.git_version.parse().ok()),
             hosts: hosts.unwrap_or_default(),

@@ -71,9 +71,9 @@ impl Client {
     }
 
     async fn tokens(&self, settings: &Settings) -> ApiResult<Tokens> {
-        let keep =
-            |secret| secrets::token(&secret, settings).map(|token| (token.id.clone(), token));
-        self.token_secrets().at_most(MOST_TOKENS).list(keep).await
+        let all = self.token_secrets().at_most(MOST_TOKENS);
+        let tokens = all.list(|secret| secrets::token(&secret, settings)).await?;
+        Ok(tokens.into_iter().map(|it| (it.id.clone(), it)).collect())
     }
 
     pub(super) async fn pods(&self, settings: &Settings) -> ApiResult<Vec<Pod>> {
@@ -92,8 +92,7 @@ impl Client {
     /// A list by name needs no right that the watch of Nodes does not.
     pub async fn host(&self, name: &str) -> ApiResult<Option<Host>> {
         let nodes = self.all::<Node>().named(name).at_most(1);
-        let mut found: Vec<_> = nodes.list(Some).await?;
-        Ok(found.pop().map(nodes::host))
+        Ok(nodes.list(Some).await?.pop().map(nodes::host))
     }
 
     /// The order of restarts is a courtesy, so an unreadable Lease holds nothing up.

@@ -2,12 +2,14 @@
 
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::{Patch, PatchParams};
+use serde::de::IgnoredAny;
+use serde_json::json;
 
 use super::client::Client;
 use super::collection::FIELD_MANAGER;
 use super::convert::secrets::MANAGED_BY;
 use super::convert::status::Status;
-use super::convert::{Slim, kind};
+use super::convert::{Slim, is_name};
 use super::source::Source;
 use crate::model::text::clean_name;
 use crate::model::{ApiResult, Failure, FailureKind, Part, Report, Settings};
@@ -70,7 +72,7 @@ impl Client {
             pod: stored.pod.clone(),
             ..report.clone()
         };
-        let is_same = serde_json::json!(stored) == serde_json::json!(as_theirs);
+        let is_same = json!(stored) == json!(as_theirs);
         if !is_same || stored.pod == report.pod {
             return Ok(is_same);
         }
@@ -80,17 +82,18 @@ impl Client {
     }
 
     async fn is_ready(&self, pod: &str) -> ApiResult<bool> {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-./".contains(c);
-        let (Some((namespace, name)), true) = (pod.split_once('/'), pod.chars().all(is_plain))
-        else {
+        let Some((namespace, name)) = pod.split_once('/') else {
             return Ok(false);
         };
-        let pods = self.of_kind(&kind::<Pod>(), Some(namespace)).named(name);
-        let ready = |pod: Slim<serde::de::IgnoredAny, Status>| {
+        if !is_name(namespace) || !is_name(name) {
+            return Ok(false);
+        }
+        let pods = self.raw::<Pod>(Some(namespace)).named(name);
+        let ready = |pod: Slim<IgnoredAny, Status>| {
             let is_ready = pod.status.get("Ready")?.is_true();
             (is_ready && pod.metadata.deletion_timestamp.is_none()).then_some(())
         };
-        Ok(!name.is_empty() && !Source::new([pods], ready).list().await.whole()?.is_empty())
+        Ok(!Source::new([pods], ready).list().await.whole()?.is_empty())
     }
 
     /// An apply can create the one name that the account may write, which a create could not be confined to.
@@ -102,11 +105,11 @@ impl Client {
         text: &str,
     ) -> ApiResult<()> {
         let name = report_name(part);
-        let map = serde_json::json!({
+        let map = json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": {"name": name, "labels": {MANAGED_BY: FIELD_MANAGER}},
-            "data": {TEXT: text, JSON: serde_json::json!(report).to_string()},
+            "data": {TEXT: text, JSON: json!(report).to_string()},
         });
         let maps = self.namespaced::<ConfigMap>(&settings.namespace);
         let (params, patch) = (PatchParams::apply(FIELD_MANAGER).force(), Patch::Apply(map));

@@ -7,13 +7,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use kube::Resource;
 use kube::api::{ApiResource, ObjectMeta};
-use kube::core::DynamicResourceScope;
+use kube::core::{DynamicResourceScope, GroupVersionKind};
+use kube::{Api, Resource};
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::client::Client;
 use super::collection::{Collection, MOST_OBJECTS};
 use crate::model::{Failure, Inventory, Listed};
 
@@ -92,6 +93,33 @@ impl Resource for Raw {
     }
 }
 
+impl Client {
+    /// The objects of a built-in kind, in one namespace or in all.
+    pub(super) fn raw<K: Resource<DynamicType = ()>>(
+        &self,
+        namespace: Option<&str>,
+    ) -> Collection<Raw> {
+        self.raw_at(&K::group(&()), &K::version(&()), &K::plural(&()), namespace)
+    }
+
+    /// The same for any kind, by the parts of its URL.
+    pub(super) fn raw_at(
+        &self,
+        group: &str,
+        version: &str,
+        plural: &str,
+        namespace: Option<&str>,
+    ) -> Collection<Raw> {
+        let kind =
+            ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, ""), plural);
+        let api = match namespace {
+            Some(namespace) => Api::namespaced_with(self.kube.clone(), namespace, &kind),
+            None => Api::all_with(self.kube.clone(), &kind),
+        };
+        self.collection(api, &kind).at_most(LONGEST_LIST)
+    }
+}
+
 /// What becomes of an object.
 enum Converted<T> {
     Kept(T),
@@ -110,7 +138,7 @@ pub struct Source<T> {
 
 impl<T: Clone + PartialEq> Source<T> {
     pub fn new<K: DeserializeOwned>(
-        versions: impl IntoIterator<Item = Collection<Raw>>,
+        versions: impl Into<Vec<Collection<Raw>>>,
         convert: impl Fn(K) -> Option<T> + Send + Sync + 'static,
     ) -> Self {
         let convert = move |raw: &Raw| {
@@ -121,10 +149,7 @@ impl<T: Clone + PartialEq> Source<T> {
             }
         };
         Self {
-            versions: versions
-                .into_iter()
-                .map(|it| it.at_most(LONGEST_LIST))
-                .collect(),
+            versions: versions.into(),
             convert: Box::new(convert),
             most_in_a_namespace: MOST_OBJECTS,
         }
@@ -137,13 +162,13 @@ impl<T: Clone + PartialEq> Source<T> {
     }
 
     /// Lists once. A list that takes too long gives what it has.
-    pub async fn list(&self) -> Listed<T> {
+    pub async fn list(self) -> Listed<T> {
         for collection in &self.versions {
-            let mut index = Index::default();
-            let listing = collection.for_each(|raw| _ = index.set(&raw, self));
+            let mut index = Index::of(collection);
+            let listing = collection.for_each(|raw| _ = index.set(&raw, &self));
             let patience = collection.client.deadline * 2;
             let outcome = tokio::time::timeout(patience, listing).await;
-            let mut listed = index.listed(collection);
+            let mut listed = index.listed();
             match outcome {
                 Ok(Ok(_)) => {}
                 Ok(Err(failure)) if failure.is_unserved() => continue,
@@ -171,6 +196,10 @@ pub struct Index<T> {
     in_namespace: BTreeMap<Option<String>, usize>,
     /// By UID, the namespaces of the objects that are not kept although they may matter.
     skipped: BTreeMap<String, Option<String>>,
+    /// What could not be done if any are skipped, such as `read all pods`.
+    request: String,
+    /// Why it may be out of date.
+    pub failure: Option<Failure>,
 }
 
 impl<T> Default for Index<T> {
@@ -179,11 +208,20 @@ impl<T> Default for Index<T> {
             items: Arc::default(),
             in_namespace: BTreeMap::new(),
             skipped: BTreeMap::new(),
+            request: String::new(),
+            failure: None,
         }
     }
 }
 
 impl<T: Clone + PartialEq> Index<T> {
+    pub fn of(collection: &Collection<Raw>) -> Self {
+        Self {
+            request: collection.right("read all"),
+            ..Self::default()
+        }
+    }
+
     /// Says whether that changed what is kept, which a Node's heartbeat does not.
     pub fn set(&mut self, raw: &Raw, source: &Source<T>) -> bool {
         let uid = raw.metadata.uid.clone().unwrap_or_default();
@@ -231,18 +269,18 @@ impl<T: Clone + PartialEq> Index<T> {
         Arc::make_mut(&mut self.items).remove(uid)
     }
 
-    pub fn listed(&self, collection: &Collection<Raw>) -> Listed<T> {
+    pub fn listed(&self) -> Listed<T> {
         let why = format!(
             "{} did not decode, or are past joinkeeper's limits, and are left out",
             self.skipped.len()
         );
-        let failure = Failure::unavailable(&collection.right("read all"), &why);
+        let failure = Failure::unavailable(&self.request, &why);
         let is_uncounted = self.skipped.len() >= MOST_OBJECTS;
         let namespaces = self.skipped.values().unique().cloned();
         let namespaces = namespaces.chain(is_uncounted.then_some(None));
         Listed {
             items: self.items.clone(),
-            failure: None,
+            failure: self.failure.clone(),
             left_out: namespaces.map(|it| (it, failure.clone())).collect(),
         }
     }

@@ -3,15 +3,14 @@
 use futures::future::join_all;
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};
-use kube::Resource;
+use kube::ResourceExt;
 
 use super::client::Client;
-use super::collection::Collection;
-use super::convert::events::word;
+use super::collection::{Collection, MOST_OBJECTS};
 use super::convert::pending::PodObject;
 use super::convert::trouble::{condition, of_condition, trouble};
 use super::convert::workloads::requirement;
-use super::convert::{each, kind, resource};
+use super::convert::{each, is_name, word};
 use super::objects::WHOLE;
 use super::source::{Raw, Source};
 use crate::model::text::{clean, clean_name, prefixed};
@@ -33,8 +32,8 @@ impl Client {
             Kind::Job | Kind::CronJob => "batch",
             _ => "apps",
         };
-        let kind = resource(group, "v1", &format!("{}s", subject.kind));
-        self.of_kind(&kind, subject.namespace.as_deref())
+        let plural = format!("{}s", subject.kind);
+        self.raw_at(group, "v1", &plural, subject.namespace.as_deref())
     }
 
     /// For a pod or a workload. `None` if there is no such object.
@@ -57,9 +56,9 @@ impl Client {
     }
 
     pub async fn names_like(&self, subject: &Subject) -> Vec<String> {
-        let others = self.others_like(subject);
+        let others = self.others_like(subject).at_most(MOST_OBJECTS);
         others
-            .list(|raw| raw.meta().name.clone())
+            .list(|raw| Some(raw.name_any()))
             .await
             .unwrap_or_default()
     }
@@ -67,12 +66,11 @@ impl Client {
     /// What cannot be read is left out.
     pub async fn details(&self, pod: &PendingPod) -> Details {
         let namespace = pod.workload.namespace.as_str();
-        let is_a_name = |name: &&String| {
-            name.chars()
-                .all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
-        };
         let claims = pod.demands.iter().flat_map(|it| &it.volume_claims);
-        let claims = claims.filter(is_a_name).take(MOST_VOLUMES).collect_vec();
+        let claims = claims
+            .filter(|name| is_name(name))
+            .take(MOST_VOLUMES)
+            .collect_vec();
         let about = claims.iter().map(|claim| ("PersistentVolumeClaim", *claim));
         let events = about.chain([("Pod", &pod.name)]).map(async |(kind, name)| {
             let which = format!("involvedObject.kind={kind},involvedObject.name={name}");
@@ -129,7 +127,7 @@ impl Client {
         if !matches!(pod.state, PodState::OnNode(_)) {
             return None;
         }
-        let pods = self.of_kind::<Raw>(&kind::<Pod>(), Some(&pod.workload.namespace));
+        let pods = self.raw::<Pod>(Some(&pod.workload.namespace));
         let own: PodObject = pods.find(&pod.name).await.ok()??.decode()?;
         // These tell one pod of a StatefulSet or a Job from the next.
         let is_shared =

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use tokio::sync::watch;
 
 use super::client::Client;
-use super::convert::{kind, workloads};
+use super::convert::workloads;
 use super::follow::{News, Watches};
 use super::objects::BRIEF;
 use super::reports::report_name;
@@ -59,15 +59,11 @@ impl Watches<'_> {
     ) -> impl Fn() -> Objects + Send + use<> {
         let client = self.client;
         let (for_pods, for_deployments) = (settings.clone(), settings.clone());
-        let of_karpenter = |kind| {
-            [client
-                .of_kind(&kind, Some(&settings.namespace))
-                .labels(&settings.selector)]
-        };
-        let karpenter_pods = Source::new(of_karpenter(kind::<Pod>()), move |pod| {
-            workloads::pod(pod, &for_pods)
-        });
-        let deployments = Source::new(of_karpenter(kind::<Deployment>()), move |it| {
+        let namespace = Some(settings.namespace.as_str());
+        let pods = client.raw::<Pod>(namespace).labels(&settings.selector);
+        let karpenter_pods = Source::new([pods], move |it| workloads::pod(it, &for_pods));
+        let deployments = client.raw::<Deployment>(namespace);
+        let deployments = Source::new([deployments.labels(&settings.selector)], move |it| {
             workloads::deployment(it, &for_deployments)
         });
         let karpenter_pods = self.keep(karpenter_pods, drop);

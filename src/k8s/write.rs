@@ -44,10 +44,7 @@ impl Client {
         match write {
             Write::Mint { origin, expires } => {
                 let secret = secrets::own_token(minted, origin, *expires, settings);
-                self.token_secrets()
-                    .create(&secret, Some(minted))
-                    .await
-                    .map(drop)
+                self.token_secrets().create(&secret, Some(minted)).await
             }
             Write::Publish { token, state } => store(Some(token), state.clone()).await,
             Write::RecordStalePods(state) => {
@@ -82,7 +79,7 @@ impl Client {
         let params = dry_run();
         let secrets = self.namespaced(&settings.namespace);
         let request = secrets.api.create(&params, &stray);
-        match self.call(&secrets.right("create"), None, request).await {
+        match secrets.call("create", None, request).await {
             Ok(_) => Ok(true),
             Err(failure) if failure.is_denial() || failure.kind == FailureKind::NotFound => {
                 Ok(false)
@@ -116,8 +113,8 @@ impl Client {
         secret.metadata.annotations = Some(state.annotations());
         secret.data = token.map(|token| secrets::data(&settings.secret_key, token.expose()));
         match seen {
-            Some(_) => secrets.patch(name, &secret, token).await.map(drop),
-            None => secrets.create(&secret, token).await.map(drop),
+            Some(_) => secrets.patch(name, &secret, token).await,
+            None => secrets.create(&secret, token).await,
         }
     }
 
@@ -131,7 +128,7 @@ impl Client {
         });
         let tokens = self.token_secrets::<Secret>();
         let name = token_name(&token.id);
-        tokens.patch(&name, &patch, None).await.map(drop)
+        tokens.patch(&name, &patch, None).await
     }
 
     async fn stop(

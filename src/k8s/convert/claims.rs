@@ -8,14 +8,14 @@ use crate::model::text::{clean, clean_name};
 use crate::model::time::Time;
 use crate::model::{Claim, NODE_POOL, Step};
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ClaimSpec {
     node_class_ref: ClassReference,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct ClassReference {
     kind: String,
     name: String,
@@ -30,11 +30,11 @@ impl ClaimSpec {
 }
 
 /// `None` for another provider's claim.
-pub fn claim(claim: &Slim<ClaimSpec, Status>) -> Option<Claim> {
+pub fn claim(claim: Slim<ClaimSpec, Status>) -> Option<Claim> {
     claim.spec.azure_class()?;
-    let metadata = &claim.metadata;
-    let status = &claim.status;
-    let created = created(metadata);
+    let metadata = claim.metadata;
+    let status = claim.status;
+    let created = created(&metadata);
     let since = |condition: &Condition| condition.since_or(created);
     let began = status.conditions().map(since).fold(created, Time::min);
     let launched = status.if_true("Launched").map(since);
@@ -50,7 +50,7 @@ pub fn claim(claim: &Slim<ClaimSpec, Status>) -> Option<Claim> {
     };
     let amiss = status.get(awaited).filter(is_amiss);
     let remark = |condition: &Condition| Box::new(condition.remark(created));
-    let text = |key| label(metadata, key).unwrap_or_default().to_owned();
+    let text = |key| label(&metadata, key).unwrap_or_default().to_owned();
     // A gallery image's id is long; its last parts name the image and the version.
     let id = status.image_id.as_str();
     let image = id.rsplit_once("/images/").map_or(id, |(_, name)| name);

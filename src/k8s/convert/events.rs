@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1 as core;
 
 use super::launch_error::remark;
-use super::{created, time};
+use super::{created, time, word};
 use crate::model::text::{abridged, clean_name};
 use crate::model::time::Time;
 use crate::model::{Event, Hearsay};
@@ -22,23 +22,11 @@ pub fn event(event: core::Event, longest: usize) -> Event {
         source: word(component.or(event.reporting_component)),
         reason: word(event.reason),
         is_warning: event.type_.as_deref() == Some("Warning"),
-        first: event
-            .first_timestamp
-            .map_or(last, |first| time(Some(&first))),
+        first: time(&event.first_timestamp).unwrap_or(last),
         last,
         message: Hearsay::new(&event.message.unwrap_or_default(), longest),
         launch_error: None,
     }
-}
-
-/// A component or a reason is shown outside quotation marks, so it is one short word.
-pub fn word(text: Option<String>) -> String {
-    let is_plain = |c: &char| c.is_ascii_alphanumeric() || "-/".contains(*c);
-    text.unwrap_or_default()
-        .chars()
-        .take_while(is_plain)
-        .take(40)
-        .collect()
 }
 
 /// `None` unless it tells of a claim that Karpenter deleted as it failed, or of a pool with no size to choose from.
@@ -68,12 +56,8 @@ fn last_seen(event: &core::Event) -> Time {
         .series
         .as_ref()
         .and_then(|series| series.last_observed_time.as_ref());
-    match (
-        &event.last_timestamp,
-        of_series.or(event.event_time.as_ref()),
-    ) {
-        (Some(last), _) => time(Some(last)),
-        (None, Some(last)) => Time::from_timestamp(last.0.as_second(), 0).unwrap_or_default(),
-        (None, None) => created(&event.metadata),
-    }
+    let precise = of_series.or(event.event_time.as_ref());
+    time(&event.last_timestamp)
+        .or(precise.and_then(|at| Time::from_timestamp(at.0.as_second(), 0)))
+        .unwrap_or(created(&event.metadata))
 }

@@ -5,8 +5,8 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use serde_json::Value;
 
-use super::trouble::trouble;
-use super::wiring::{is_karpenter, is_keeper, is_operator};
+use super::trouble::{has_ended, trouble};
+use super::wiring::{image_tag, is_karpenter, is_keeper, is_operator};
 use super::{annotation, created, each, label, time};
 use crate::model::text::clean;
 use crate::model::time::SECOND;
@@ -39,24 +39,18 @@ pub fn location(deployment: Deployment) -> Option<Location> {
 
 pub fn operator_pod(pod: Pod, settings: &Settings) -> Option<OperatorPod> {
     let (metadata, spec, status) = (pod.metadata, pod.spec?, pod.status.unwrap_or_default());
-    let (namespace, secret) = (&settings.namespace, &settings.secret_name);
     let operator = spec
         .containers
         .iter()
-        .find(|it| is_operator(it, namespace, secret))?;
-    let has_ended = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
-    if has_ended || metadata.deletion_timestamp.is_some() {
+        .find(|it| is_operator(it, settings))?;
+    if has_ended(&status) || metadata.deletion_timestamp.is_some() {
         return None;
     }
     let container = each(&status.container_statuses).find(|it| it.name == operator.name);
     let is_running = container.is_some_and(|it| it.state.iter().any(|it| it.running.is_some()));
     let reason = Some(trouble(&status, 0).reason).filter(|it| !it.is_empty());
-    let tag = operator
-        .image
-        .as_deref()
-        .and_then(|image| image.split('@').next()?.rsplit(':').next());
     let labelled = label(&metadata, "app.kubernetes.io/version");
-    let version = [tag, labelled]
+    let version = [image_tag(operator), labelled]
         .into_iter()
         .flatten()
         .find_map(|it| it.parse::<Version>().ok());
@@ -100,10 +94,8 @@ pub fn owner(metadata: &ObjectMeta) -> Option<String> {
 /// The writes to the spec since the object was created.
 pub fn edits(metadata: &ObjectMeta) -> Vec<Edit> {
     let edit = |entry: &ManagedFieldsEntry| {
-        let (spec, at) = (
-            entry.fields_v1.as_ref()?.0.get("f:spec")?,
-            time(entry.time.as_ref()),
-        );
+        let spec = entry.fields_v1.as_ref()?.0.get("f:spec")?;
+        let at = time(&entry.time).unwrap_or_default();
         // The API server dates the creation twice, and the second may turn in between.
         ((at - created(metadata)).abs() > SECOND).then(|| Edit {
             by: clean(entry.manager.as_deref().unwrap_or_default()),

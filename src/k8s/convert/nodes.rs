@@ -55,6 +55,6 @@ pub fn host(node: core::Node) -> Host {
             .any(|condition| condition.type_ == "Ready" && condition.status == "True"),
         cordoned: spec.unschedulable == Some(true),
         deleting: node.metadata.deletion_timestamp.is_some(),
-        taints: taints(each(&spec.taints)),
+        taints: taints(spec.taints),
     }
 }

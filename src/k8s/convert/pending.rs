@@ -7,16 +7,15 @@ use k8s_openapi::api::core::v1 as core;
 use kube::api::ObjectMeta;
 use serde::Deserialize;
 
-use super::events::word;
 use super::trouble::{condition, trouble};
 use super::workloads::placement;
-use super::{Slim, created, each, label, time};
+use super::{Slim, as_name, created, each, label, time, word};
 use crate::model::text::{clean_name, plain};
 use crate::model::{Demands, NodeRequirement, PendingPod, PodState, Workload};
 
 pub type PodObject = Slim<Wishes, core::PodStatus>;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Wishes {
     pub node_name: Option<String>,
@@ -28,13 +27,13 @@ pub struct Wishes {
     volumes: Vec<Volume>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default)]
 struct Container {
     resources: core::ResourceRequirements,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Volume {
     persistent_volume_claim: Option<core::PersistentVolumeClaimVolumeSource>,
@@ -46,15 +45,14 @@ pub fn pod(pod: &PodObject, longest: usize) -> Option<PendingPod> {
     if metadata.deletion_timestamp.is_some() {
         return None;
     }
-    let scheduled =
-        condition(status, "PodScheduled").and_then(|it| it.last_transition_time.as_ref());
+    let scheduled = condition(status, "PodScheduled").and_then(|it| time(&it.last_transition_time));
     let trouble = trouble(status, longest);
     let demands = demands(&pod.spec);
     Some(PendingPod {
         name: metadata.name.clone()?,
         uid: metadata.uid.clone()?,
         workload: workload(metadata)?,
-        since: scheduled.map_or(created(metadata), |at| time(Some(at))),
+        since: scheduled.unwrap_or(created(metadata)),
         state: state(pod, &trouble.reason, &demands),
         trouble,
         demands: (demands.size() <= longest * 4).then(|| Box::new(demands)),
@@ -114,7 +112,7 @@ fn demands(wishes: &Wishes) -> Demands {
         .iter()
         .filter_map(|it| it.persistent_volume_claim.as_ref());
     Demands {
-        placement: placement(&core::PodSpec {
+        placement: placement(core::PodSpec {
             affinity: wishes.affinity.clone(),
             node_selector: wishes.node_selector.clone(),
             tolerations: wishes.tolerations.clone(),
@@ -142,10 +140,9 @@ pub fn workload(metadata: &ObjectMeta) -> Option<Workload> {
         .and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-'));
     let (kind, name) = deployment.map_or((kind, name), |name| ("deployment", name));
     // An owner's name may be any text, and this one is shown outside quotation marks.
-    let is_plain = |c: &char| c.is_ascii_alphanumeric() || "-.".contains(*c);
     Some(Workload {
         namespace: metadata.namespace.clone()?,
-        name: name.chars().take_while(is_plain).take(253).collect(),
+        name: as_name(name),
         kind: word(Some(kind.to_lowercase())),
     })
 }

@@ -6,10 +6,10 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::api::ObjectMeta;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::claims::ClaimSpec;
-
 use super::status::{Condition, Status};
 use super::workloads::{requirement, taints};
 use super::{Slim, created, each, installs};
@@ -17,22 +17,15 @@ use crate::model::text::{clean, clean_name};
 use crate::model::time::Time;
 use crate::model::{Limit, NODE_POOL, NodeClass, NodeRequirement, Pool, Remark, Spec};
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default)]
 struct PoolSpec {
-    template: Template,
+    template: Slim<TemplateSpec, IgnoredAny>,
     limits: BTreeMap<String, Quantity>,
     replicas: Option<usize>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Template {
-    metadata: ObjectMeta,
-    spec: TemplateSpec,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default)]
 struct TemplateSpec {
     #[serde(flatten)]
@@ -42,41 +35,40 @@ struct TemplateSpec {
 }
 
 /// `None` for another provider's pool, and for one that is being deleted.
-pub fn pool(pool: &Slim<Value, Status>) -> Option<Pool> {
-    let metadata = &pool.metadata;
-    let status = &pool.status;
+pub fn pool(pool: Slim<Value, Status>) -> Option<Pool> {
+    let metadata = pool.metadata;
+    let status = pool.status;
     let spec = PoolSpec::deserialize(&pool.spec).ok()?;
     let name = metadata.name.as_ref()?;
     if metadata.deletion_timestamp.is_some() {
         return None;
     }
-    let template = &spec.template;
+    let template = spec.template;
     let labels = template.metadata.labels.iter().flatten();
     let labels = labels.map(|(key, value)| NodeRequirement::equals(key, value));
     let own_label = NodeRequirement::equals(NODE_POOL, name);
     let required = each(&template.spec.requirements).map(requirement);
     let registration = status.get("NodeRegistrationHealthy");
     let failed = registration.filter(|it| it.status == "False");
-    let limits = spec.limits.iter();
     Some(Pool {
         name: name.clone(),
         class: clean_name(template.spec.claim.azure_class()?),
         has_status: status.get("Ready").is_some(),
-        unready: unready(status, created(metadata)),
+        unready: unready(&status, created(&metadata)),
         requirements: labels.chain(required).chain([own_label]).collect(),
-        taints: taints(each(&template.spec.taints)),
-        limits: limits.map(|it| limit(it, status)).collect(),
+        taints: taints(template.spec.taints),
+        limits: spec.limits.iter().map(|it| limit(it, &status)).collect(),
         replicas: spec.replicas,
         has_made_nodes: registration.is_some_and(Condition::is_true),
-        first_failure: failed.map(|it| it.remark(created(metadata))),
+        first_failure: failed.map(|it| it.remark(created(&metadata))),
         // The rest says when nodes go, and how many there may be.
-        spec: flattened(&pool.spec["template"]["spec"], metadata),
+        spec: flattened(&pool.spec["template"]["spec"], &metadata),
     })
 }
 
-pub fn class(class: &Slim<Value, Status>) -> Option<NodeClass> {
-    let metadata = &class.metadata;
-    let status = &class.status;
+pub fn class(class: Slim<Value, Status>) -> Option<NodeClass> {
+    let metadata = class.metadata;
+    let status = class.status;
     let deleting = metadata.deletion_timestamp.as_ref().map(|_| Remark {
         reason: "it is being deleted, which lasts until its last NodeClaim is gone".to_owned(),
         is_false: true,
@@ -85,9 +77,9 @@ pub fn class(class: &Slim<Value, Status>) -> Option<NodeClass> {
     let version = status.kubernetes_version.as_ref();
     Some(NodeClass {
         name: metadata.name.clone()?,
-        unready: deleting.or(unready(status, created(metadata))),
+        unready: deleting.or(unready(&status, created(&metadata))),
         kubernetes_version: version.and_then(|version| version.parse().ok()),
-        spec: flattened(&class.spec, metadata),
+        spec: flattened(&class.spec, &metadata),
     })
 }
 

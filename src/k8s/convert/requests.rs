@@ -1,20 +1,19 @@
 //! Certificate signing requests (CSRs) for kubelets.
 
+use itertools::Itertools;
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 use x509_parser::prelude::{FromDer, X509CertificationRequest, parse_x509_pem};
 
 use super::status::{Condition, Status};
-use super::{Slim, created};
+use super::{Slim, created, is_name};
 use crate::model::text::clean_name;
 use crate::model::{JoinRequest, JoinStage, NO_NODE, is_id};
 
 /// Several times the size of a kubelet's request.
 const LONGEST_REQUEST: usize = 16 * 1024;
 
-pub type Csr = Slim<CsrSpec, Status>;
-
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct CsrSpec {
     request: ByteString,
@@ -23,8 +22,8 @@ pub struct CsrSpec {
 }
 
 /// `None` for a renewal, which is made with the node's own certificate.
-pub fn join_request(csr: &Csr) -> Option<JoinRequest> {
-    let user = &csr.spec.username;
+pub fn join_request(csr: Slim<CsrSpec, Status>) -> Option<JoinRequest> {
+    let user = csr.spec.username;
     if user.starts_with("system:node:") {
         return None;
     }
@@ -60,21 +59,14 @@ fn requested_node(pem: &[u8]) -> Option<String> {
     }
     let (_, block) = parse_x509_pem(pem).ok()?;
     let (_, request) = X509CertificationRequest::from_der(&block.contents).ok()?;
-    let mut names = request
-        .certification_request_info
-        .subject
-        .iter_common_name();
-    let (Some(name), None) = (names.next(), names.next()) else {
-        return None;
-    };
+    let subject = request.certification_request_info.subject;
+    let name = subject.iter_common_name().exactly_one().ok()?;
     let node = name.as_str().ok()?.strip_prefix("system:node:")?;
     is_node_name(node).then(|| clean_name(node))
 }
 
 fn is_node_name(name: &str) -> bool {
-    let is_plain =
-        |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte);
-    (1..=253).contains(&name.len()) && name.bytes().all(is_plain)
+    is_name(name) && !name.contains(char::is_uppercase)
 }
 
 #[cfg(test)]

@@ -110,15 +110,14 @@ fn owns(entry: &ManagedFieldsEntry, key: &str) -> bool {
 
 /// The manager that owns the key, else the latest: applying `stringData` takes no ownership of it.
 fn writer(secret: &core::Secret, key: &str) -> Option<String> {
-    let last =
-        other_managers(secret).max_by_key(|entry| (owns(entry, key), time(entry.time.as_ref())))?;
+    let last = other_managers(secret).max_by_key(|entry| (owns(entry, key), time(&entry.time)))?;
     last.manager.as_deref().map(clean)
 }
 
 /// Creating the Secret changes no value.
 fn foreign_write(secret: &core::Secret, key: &str) -> Option<Time> {
     let owners = other_managers(secret).filter(|entry| owns(entry, key));
-    let times = owners.map(|entry| time(entry.time.as_ref()));
+    let times = owners.filter_map(|entry| time(&entry.time));
     times.filter(|&at| at > created(&secret.metadata)).max()
 }
 

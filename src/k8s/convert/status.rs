@@ -13,7 +13,7 @@ use crate::model::Remark;
 use crate::model::time::Time;
 
 /// What is read of the status of a claim, a pool, a class, a Node or a CSR.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Status {
     conditions: Option<Vec<Condition>>,
@@ -29,13 +29,13 @@ pub struct Status {
     pub resources: Option<BTreeMap<String, Quantity>>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct NodeInfo {
     pub kubelet_version: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Condition {
     #[serde(rename = "type")]
@@ -60,9 +60,7 @@ impl Condition {
     }
 
     pub fn since_or(&self, otherwise: Time) -> Time {
-        self.last_transition_time
-            .as_ref()
-            .map_or(otherwise, |at| time(Some(at)))
+        time(&self.last_transition_time).unwrap_or(otherwise)
     }
 }
 

@@ -2,12 +2,15 @@
 
 use k8s_openapi::api::core::v1::{ContainerStatus, PodCondition, PodStatus};
 
-use super::each;
-use super::events::word;
+use super::{each, word};
 use crate::model::{Hearsay, Trouble};
 
 pub fn condition<'a>(status: &'a PodStatus, kind: &str) -> Option<&'a PodCondition> {
     each(&status.conditions).find(|it| it.type_ == kind)
+}
+
+pub fn has_ended(status: &PodStatus) -> bool {
+    matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"))
 }
 
 /// `longest` bounds its message.

@@ -5,27 +5,25 @@ use k8s_openapi::api::core::v1::{Container, EnvFromSource, EnvVar, EnvVarSource,
 use super::each;
 use crate::model::text::{clean, host_of};
 use crate::model::{
-    ClusterName, KarpenterSpec, Network, Reference, ReferenceKind, TOKEN_VARIABLE, TokenValue,
-    Version, Wiring,
+    ClusterName, KarpenterSpec, Network, Reference, ReferenceKind, Settings, TOKEN_VARIABLE,
+    TokenValue, Version, Wiring,
 };
 
 const FLAG: &str = "kubelet-bootstrap-token";
 const MODE: &str = "PROVISION_MODE";
 
-/// `secret` and `key` name the target Secret.
 pub fn karpenter_spec(
     spec: &PodSpec,
     labelled_version: Option<&str>,
-    secret: &str,
-    key: &str,
+    settings: &Settings,
 ) -> KarpenterSpec {
-    let Some(container) = controller(spec, secret, key) else {
+    let Some(container) = controller(spec, settings) else {
         return KarpenterSpec::default();
     };
     let given = |name| setting(container, name, "").filter(|value| !value.is_empty());
     let network =
         |name, default| setting(container, name, default).map(|value| value.to_lowercase());
-    let (wiring, references) = wiring(container, secret, key);
+    let (wiring, references) = wiring(container, settings);
     KarpenterSpec {
         container: container.name.clone(),
         wiring,
@@ -86,10 +84,7 @@ fn switch_is_on(container: &Container, name: &str) -> bool {
 /// A digest decides what runs, and the chart pins that of its own version. A tag that names another was either
 /// changed in vain or along with the digest, and nothing shows which.
 fn version(container: &Container, labelled: Option<&str>) -> Option<Version> {
-    let is_pinned = container
-        .image
-        .as_ref()
-        .is_some_and(|image| image.contains('@'));
+    let is_pinned = image(container).contains('@');
     match image_tag(container) {
         None => release(labelled),
         tag if is_pinned && release(tag) != release(labelled) => None,
@@ -112,8 +107,12 @@ fn places_of(container: &Container, name: &str) -> Vec<Reference> {
     }
 }
 
-fn image_tag(container: &Container) -> Option<&str> {
-    let without_digest = container.image.as_ref()?.split('@').next()?;
+fn image(container: &Container) -> &str {
+    container.image.as_deref().unwrap_or_default()
+}
+
+pub fn image_tag(container: &Container) -> Option<&str> {
+    let without_digest = image(container).split('@').next()?;
     // A registry's port has a colon too.
     Some(without_digest.rsplit('/').next()?.split_once(':')?.1)
 }
@@ -126,35 +125,31 @@ fn release(tag: Option<&str>) -> Option<Version> {
 
 /// Whether this is Karpenter's own container, whatever its pod is labelled.
 pub fn is_karpenter(container: &Container) -> bool {
-    let image = container.image.as_deref().unwrap_or_default();
-    (container.name == "controller" && image.contains("karpenter"))
+    (container.name == "controller" && image(container).contains("karpenter"))
         || variable(container, TOKEN_VARIABLE).is_some()
         || flag(container, FLAG).is_some()
 }
 
 /// The container that runs Karpenter.
-pub fn controller<'a>(spec: &'a PodSpec, secret: &str, key: &str) -> Option<&'a Container> {
+fn controller<'a>(spec: &'a PodSpec, settings: &Settings) -> Option<&'a Container> {
     let containers = || spec.containers.iter();
     containers()
         .find(|container| container.name == "controller")
-        .or_else(|| {
-            containers().find(|container| wiring(container, secret, key).0 != Wiring::Unset)
-        })
+        .or_else(|| containers().find(|container| wiring(container, settings).0 != Wiring::Unset))
         .or(containers().next())
 }
 
 /// Whether this container is a `joinkeeper run` that writes this Secret. What its flags do not say is taken to fit.
-pub fn is_operator(container: &Container, namespace: &str, secret: &str) -> bool {
+pub fn is_operator(container: &Container, settings: &Settings) -> bool {
     let fits = |name, wanted| {
         flag(container, name).is_none_or(|value| value == wanted || value.contains("$("))
     };
-    let image = container.image.as_deref().unwrap_or_default();
     let is_one_off = |word: &str| ["sync", "rotate", "status", "why"].contains(&word);
-    (container.name == "joinkeeper" || image.contains("joinkeeper"))
+    (container.name == "joinkeeper" || image(container).contains("joinkeeper"))
         && !words(container).any(is_one_off)
         && !switch_is_on(container, "DRY_RUN")
-        && fits("namespace", namespace)
-        && fits("secret-name", secret)
+        && fits("namespace", &settings.namespace)
+        && fits("secret-name", &settings.secret_name)
 }
 
 /// Whether that operator is not the diagnosis alone.
@@ -166,7 +161,7 @@ pub fn is_keeper(container: &Container) -> bool {
 /// Karpenter prefers the flag to the variable, and Kubernetes prefers `env` to `envFrom`.
 ///
 /// Also gives the places that would overrule the answer if they have the token; the first wins.
-fn wiring(container: &Container, secret: &str, key: &str) -> (Wiring, Vec<Reference>) {
+fn wiring(container: &Container, settings: &Settings) -> (Wiring, Vec<Reference>) {
     let certain = |wiring| (wiring, Vec::new());
     if setting(container, MODE, "").is_some_and(|mode| ignores_token(&mode)) {
         return certain(Wiring::Unused);
@@ -187,12 +182,14 @@ fn wiring(container: &Container, secret: &str, key: &str) -> (Wiring, Vec<Refere
         ));
     }
     let mut places = places_of(container, name);
-    let is_target = |place: &Reference| {
-        place.kind == ReferenceKind::Secret && place.name == secret && place.key == key
-    };
-    let wiring = match (places.iter().position(is_target), &places[..]) {
-        (Some(target), _) => {
-            places.truncate(target);
+    let target = reference(
+        ReferenceKind::Secret,
+        &settings.secret_name,
+        &settings.secret_key,
+    );
+    let wiring = match (places.iter().position(|it| *it == target), &places[..]) {
+        (Some(index), _) => {
+            places.truncate(index);
             Wiring::Wired
         }
         (None, []) if variable.is_some() => {
@@ -277,20 +274,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::scene::seeded;
+    use crate::scene::{seeded, settings};
 
     const TOKEN: &str = "abcdef.0123456789abcdef";
 
     fn read(containers: serde_json::Value) -> Wiring {
         let mut spec = json!({});
         spec["containers"] = containers;
-        karpenter_spec(
-            &serde_json::from_value(spec).unwrap(),
-            None,
-            "target",
-            "TOKEN",
-        )
-        .wiring
+        let settings = Settings {
+            secret_key: "TOKEN".into(),
+            ..settings()
+        };
+        karpenter_spec(&serde_json::from_value(spec).unwrap(), None, &settings).wiring
     }
 
     fn token(in_flag: bool) -> Wiring {
@@ -353,7 +348,7 @@ mod tests {
             ("a snapshot", "controller:0.0.0-88fbdd79", None),
         ] {
             let spec = serde_json::from_value(json!({"containers": [{"name": "controller", "image": image}]})).unwrap();
-            let found = karpenter_spec(&spec, Some("1.2.3"), "", "").version;
+            let found = karpenter_spec(&spec, Some("1.2.3"), &settings()).version;
             assert_eq!(found.map(|it| it.to_string()).as_deref(), version, "{name}");
         }
     }
@@ -369,7 +364,7 @@ mod tests {
             ("perhaps in envFrom", json!({"envFrom": [{"configMapRef": {"name": "all"}}]}), None),
         ] {
             let spec = serde_json::from_value(json!({"containers": [container]})).unwrap();
-            assert_eq!(karpenter_spec(&spec, None, "", "").network.dataplane.as_deref(), dataplane, "{name}");
+            assert_eq!(karpenter_spec(&spec, None, &settings()).network.dataplane.as_deref(), dataplane, "{name}");
         }
     }
 

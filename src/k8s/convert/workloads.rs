@@ -3,7 +3,7 @@
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
 
-use super::trouble::{condition, trouble};
+use super::trouble::{condition, has_ended, trouble};
 use super::{created, each, installs, label, time, wiring};
 use crate::model::text::{LONGEST, clean, clean_name};
 use crate::model::time::Time;
@@ -12,17 +12,15 @@ use crate::model::{Deployment, NodeRequirement, Placement, Pod, Settings, Taint,
 /// `None` for a pod that has ended, and so holds nothing.
 pub fn pod(pod: core::Pod, settings: &Settings) -> Option<Pod> {
     let status = pod.status.unwrap_or_default();
-    if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
+    if has_ended(&status) {
         return None;
     }
     let spec = pod.spec?;
     let created = created(&pod.metadata);
-    let (secret, key) = (&settings.secret_name, &settings.secret_key);
     let ready = condition(&status, "Ready");
-    let ready_changed = time(ready.and_then(|ready| ready.last_transition_time.as_ref()));
-    let controller = wiring::controller(&spec, secret, key).map(|container| &container.name);
-    let container =
-        each(&status.container_statuses).find(|container| Some(&container.name) == controller);
+    let ready_changed = ready.and_then(|ready| time(&ready.last_transition_time));
+    let karpenter = wiring::karpenter_spec(&spec, None, settings);
+    let container = each(&status.container_statuses).find(|it| it.name == karpenter.container);
     let is_running = status.phase.as_deref() == Some("Running");
     let owner = each(&pod.metadata.owner_references).find(|owner| owner.kind == "ReplicaSet");
     Some(Pod {
@@ -31,27 +29,26 @@ pub fn pod(pod: core::Pod, settings: &Settings) -> Option<Pod> {
         uid: pod.metadata.uid?,
         created,
         ready: ready.is_some_and(|ready| ready.status == "True"),
-        ready_changed: ready_changed.max(created),
-        stops_at: pod.metadata.deletion_timestamp.map(|end| time(Some(&end))),
+        ready_changed: ready_changed.unwrap_or_default().max(created),
+        stops_at: time(&pod.metadata.deletion_timestamp),
         restarts: container.map_or(0, |container| container.restart_count),
         started: match container {
             Some(container) => last_start(container),
             None => is_running.then_some(created),
         },
         trouble: trouble(&status, LONGEST),
-        spec: wiring::karpenter_spec(&spec, None, secret, key),
-        placement: placement(&spec),
-        node: spec.node_name,
+        spec: karpenter,
+        node: spec.node_name.clone(),
+        placement: placement(spec),
     })
 }
 
 fn last_start(container: &core::ContainerStatus) -> Option<Time> {
     let mut states = container.state.iter().chain(&container.last_state);
-    let start = states.find_map(|state| match (&state.running, &state.terminated) {
-        (Some(running), _) => running.started_at.as_ref(),
-        (None, ended) => ended.as_ref()?.started_at.as_ref(),
-    })?;
-    Some(time(Some(start)))
+    states.find_map(|state| match &state.running {
+        Some(running) => time(&running.started_at),
+        None => time(&state.terminated.as_ref()?.started_at),
+    })
 }
 
 pub fn requirement(it: &core::NodeSelectorRequirement) -> NodeRequirement {
@@ -63,50 +60,40 @@ pub fn requirement(it: &core::NodeSelectorRequirement) -> NodeRequirement {
 }
 
 /// Those that keep a new pod away.
-pub fn taints<'a>(all: impl Iterator<Item = &'a core::Taint>) -> Vec<Taint> {
-    let taint = |taint: &core::Taint| Taint {
-        key: taint.key.clone(),
-        value: taint.value.clone().unwrap_or_default(),
-        effect: taint.effect.clone(),
-    };
-    all.filter(|taint| taint.effect != "PreferNoSchedule")
-        .map(taint)
+pub fn taints(all: Option<Vec<core::Taint>>) -> Vec<Taint> {
+    let taints = all.into_iter().flatten().map(|taint| Taint {
+        key: taint.key,
+        value: taint.value.unwrap_or_default(),
+        effect: taint.effect,
+    });
+    taints
+        .filter(|it| it.effect != "PreferNoSchedule")
         .collect()
 }
 
-pub fn placement(spec: &core::PodSpec) -> Placement {
+pub fn placement(spec: core::PodSpec) -> Placement {
     let term = |term: &core::NodeSelectorTerm| {
         let all = each(&term.match_expressions).chain(each(&term.match_fields));
         all.map(requirement).collect()
     };
     let of_nodes = spec
         .affinity
-        .as_ref()
-        .and_then(|it| it.node_affinity.as_ref());
-    let required = of_nodes.and_then(|it| {
-        it.required_during_scheduling_ignored_during_execution
-            .as_ref()
-    });
-    let preferred = of_nodes
-        .into_iter()
-        .flat_map(|it| each(&it.preferred_during_scheduling_ignored_during_execution));
+        .and_then(|it| it.node_affinity)
+        .unwrap_or_default();
+    let required = of_nodes
+        .required_during_scheduling_ignored_during_execution
+        .unwrap_or_default();
+    let preferred = each(&of_nodes.preferred_during_scheduling_ignored_during_execution);
     let heaviest = preferred.rev().max_by_key(|it| it.weight);
-    let preferences: Option<Vec<NodeRequirement>> = heaviest.map(|it| term(&it.preference));
+    let preferences: Vec<_> = heaviest.map(|it| term(&it.preference)).unwrap_or_default();
     let selected = spec.node_selector.iter().flatten();
     Placement {
-        prefers_no_pool: preferences
-            .iter()
-            .flatten()
-            .any(NodeRequirement::shuns_karpenter),
+        prefers_no_pool: preferences.iter().any(NodeRequirement::shuns_karpenter),
         tolerations: each(&spec.tolerations).map(toleration).collect(),
         node_selector: selected
             .map(|(key, value)| NodeRequirement::equals(key, value))
             .collect(),
-        affinity: required
-            .iter()
-            .flat_map(|it| &it.node_selector_terms)
-            .map(term)
-            .collect(),
+        affinity: required.node_selector_terms.iter().map(term).collect(),
     }
 }
 
@@ -121,17 +108,15 @@ fn toleration(toleration: &core::Toleration) -> Toleration {
 
 pub fn deployment(deployment: apps::Deployment, settings: &Settings) -> Option<Deployment> {
     let (spec, status) = (deployment.spec?, deployment.status.unwrap_or_default());
-    let (secret, key) = (&settings.secret_name, &settings.secret_key);
     let wanted = spec.replicas.unwrap_or(1);
     let updated = status.updated_replicas.unwrap_or(0);
     let refused = each(&status.conditions)
         .find(|condition| condition.type_ == "ReplicaFailure" && condition.status == "True");
     let changes =
-        each(&status.conditions).map(|condition| time(condition.last_update_time.as_ref()));
+        each(&status.conditions).filter_map(|condition| time(&condition.last_update_time));
     let labelled = label(&deployment.metadata, "app.kubernetes.io/version");
-    let karpenter = wiring::karpenter_spec(&spec.template.spec?, labelled, secret, key);
     Some(Deployment {
-        spec: karpenter,
+        spec: wiring::karpenter_spec(&spec.template.spec?, labelled, settings),
         owner: installs::owner(&deployment.metadata),
         edits: installs::edits(&deployment.metadata),
         create_failure: refused

@@ -98,7 +98,7 @@ fn a_csr_is_a_join_request_unless_it_is_a_renewal() {
     ] {
         let spec = json!({"username": user, "request": BASE64_STANDARD.encode(request)});
         let csr = serde_json::from_value(json!({"metadata": {}, "spec": spec, "status": status}));
-        let read = join_request(&csr.unwrap());
+        let read = join_request(csr.unwrap());
         assert_eq!(read.as_ref().map(|it| (it.node.as_str(), it.stage)), expected, "{name}");
         assert!(read.is_none_or(|it| it.token_id == if user == own { "zzaaaa" } else { "" }), "{name}");
     }
