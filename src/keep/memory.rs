@@ -9,9 +9,8 @@ use std::collections::BTreeMap;
 
 use crate::model::time::{HOUR, SECOND, Span, Time, after, backoff, earliest, within};
 use crate::model::{
-    Approval, Background, Blocked, Failure, FailureKind, Fingerprint, Holders, JoinRequest, Mode,
-    ProofAnswer, Settings, Snapshot, StoredState, Token, TokenSecret, Tokens, UnexpectedJoin,
-    WriteKey,
+    Approval, Blocked, Failure, FailureKind, Fingerprint, Holders, JoinRequest, Look, Mode,
+    ProofAnswer, Settings, Snapshot, StoredState, TokenSecret, Tokens, UnexpectedJoin, WriteKey,
 };
 
 /// How long a refusal must last to be believed. A starting API server refuses valid tokens.
@@ -141,13 +140,6 @@ impl Memory {
         self.proofs.get(secret.fingerprint()?)
     }
 
-    /// The token's proof, unless that is to be repeated.
-    pub fn fresh_proof(&self, token: &Token) -> Option<&Proof> {
-        self.proofs
-            .get(token.fingerprint())
-            .filter(|proof| !proof.due)
-    }
-
     /// The failure of this write, while it is not to be tried again yet.
     pub fn backing_off(&self, key: &WriteKey) -> Option<&FailedWrite> {
         self.failed_writes.get(key).filter(|failed| !failed.due)
@@ -243,20 +235,16 @@ impl Memory {
     }
 
     /// Takes in a new look at the cluster.
-    pub fn saw(
-        &mut self,
-        snapshot: &Snapshot,
-        background: &Background,
-        settings: &Settings,
-        now: Time,
-    ) {
-        let Ok(target) = &snapshot.target else { return };
+    pub fn saw(&mut self, look: &Look, settings: &Settings) {
+        let Ok(target) = &look.snapshot.target else {
+            return;
+        };
         let present = target.clone().unwrap_or_default().state;
         self.source_recorded |=
             settings.mode == Mode::Operator && present.settings.as_ref() == Some(&settings.shared);
         let earlier = std::mem::take(&mut self.stored);
         self.stored = StoredState {
-            history: present.history.merged(&earlier.history, now),
+            history: present.history.merged(&earlier.history, look.now),
             publication: present.publication.or(earlier.publication),
             baseline: present.baseline.or(earlier.baseline),
             settings: present.settings,
@@ -272,26 +260,23 @@ impl Memory {
                 present.holders
             },
         };
-        self.weigh_unapproved(snapshot, background, now);
         self.reviewed = target.as_ref().and_then(|target| target.reviewed);
-        for join in earlier.unexpected.joins {
-            self.stored.unexpected.add(join, self.reviewed, now);
-        }
-        self.note_certificates(background, now);
-        if let Ok(tokens) = &snapshot.tokens {
-            self.count_losses(tokens, now);
+        self.weigh_unapproved(look);
+        self.note_unexpected(earlier.unexpected.joins, look);
+        if let Ok(tokens) = &look.snapshot.tokens {
+            self.count_losses(tokens, look.now);
         }
     }
 
     /// A later certificate for an own token ends the suspicion that came from requests that were not approved.
-    fn weigh_unapproved(&mut self, snapshot: &Snapshot, background: &Background, now: Time) {
-        let is_own = |id: &str| snapshot.token(id).is_some_and(TokenSecret::is_own);
-        let requests = background.joins().map(|(_, request)| request);
+    fn weigh_unapproved(&mut self, look: &Look) {
+        let is_own = |id: &str| look.snapshot.token(id).is_some_and(TokenSecret::is_own);
+        let requests = look.background.joins().map(|(_, request)| request);
         let issued = requests.filter(|request| request.is_issued() && is_own(&request.token_id));
         let last_issued = issued.map(|request| request.created).max();
 
         self.unapproved.retain(|_, request| {
-            within(HOUR, request.created, now) && last_issued < Some(request.created)
+            within(HOUR, request.created, look.now) && last_issued < Some(request.created)
         });
         self.stored
             .history
@@ -300,28 +285,23 @@ impl Memory {
     }
 
     /// Takes in what the audit has found out, and says whether that was news.
-    pub fn told(
-        &mut self,
-        report: JoinReport,
-        snapshot: &Snapshot,
-        background: &Background,
-        now: Time,
-    ) -> bool {
+    pub fn told(&mut self, report: JoinReport, look: &Look) -> bool {
         let before = (self.unapproved.clone(), self.stored.unexpected.clone());
         self.unapproved.extend(report.unapproved);
-        self.weigh_unapproved(snapshot, background, now);
-        for join in report.unexpected {
-            self.stored.unexpected.add(join, self.reviewed, now);
-        }
-        self.note_certificates(background, now);
+        self.weigh_unapproved(look);
+        self.note_unexpected(report.unexpected, look);
         before.0 != self.unapproved || before.1 != self.stored.unexpected
     }
 
-    /// Notes the certificates that unexpected joins have got since they were seen.
-    fn note_certificates(&mut self, background: &Background, now: Time) {
+    /// Adds these unexpected joins, and notes the certificates that any have got since they were seen.
+    fn note_unexpected(&mut self, joins: Vec<UnexpectedJoin>, look: &Look) {
+        for join in joins {
+            self.stored.unexpected.add(join, self.reviewed, look.now);
+        }
         for join in &mut self.stored.unexpected.joins {
-            if !join.issued && join.is_open(self.reviewed, now) {
-                join.issued = background
+            if !join.issued && join.is_open(self.reviewed, look.now) {
+                join.issued = look
+                    .background
                     .joins()
                     .any(|(_, request)| request.is_issued() && join.covers(request));
             }

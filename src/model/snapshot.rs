@@ -9,11 +9,19 @@ use itertools::chain;
 
 use crate::model::time::Time;
 use crate::model::{
-    ApiResult, Deployment, Failure, Host, Pod, StoredState, TokenSecret, TokenValue,
+    ApiResult, Background, Deployment, Failure, Host, Pod, StoredState, TokenSecret, TokenValue,
 };
 
 /// Bootstrap tokens by id.
 pub type Tokens = BTreeMap<String, TokenSecret>;
+
+/// One look at the cluster.
+#[derive(Clone)]
+pub struct Look {
+    pub snapshot: Snapshot,
+    pub background: Background,
+    pub now: Time,
+}
 
 /// The target Secret, the tokens and Karpenter, as they were last read.
 #[derive(Clone, Debug)]
@@ -66,6 +74,11 @@ impl Snapshot {
             self.pods.as_ref().err(),
             self.deployments.as_ref().err()
         )
+    }
+
+    /// The target Secret and the tokens could both be read.
+    pub fn has_secrets(&self) -> bool {
+        self.target.is_ok() && self.tokens.is_ok()
     }
 
     pub fn is_complete(&self) -> bool {

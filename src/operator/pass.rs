@@ -14,10 +14,10 @@ use crate::keep::memory::{Minted, Recheck};
 use crate::keep::plan::restart::{may_delete_instead, nodes_to_check};
 use crate::keep::plan::{Step, plan};
 use crate::keep::{Assessment, Facts, Memory, Plan};
-use crate::model::time::{SECOND, Time};
+pub use crate::model::Look;
+use crate::model::time::SECOND;
 use crate::model::{
-    ApiResult, Background, Blocked, Failure, FailureKind, Lookups, Pod, Settings, Snapshot, Stop,
-    Token, Write, WriteKey,
+    ApiResult, Blocked, Failure, FailureKind, Lookups, Pod, Settings, Stop, Token, Write, WriteKey,
 };
 
 /// A first install takes about ten steps. A pass that needs more than this is continued by the next.
@@ -30,14 +30,6 @@ pub struct Reconciler<C> {
     pub audit: Audit,
     /// The latest that were made.
     pub lookups: Arc<Lookups>,
-}
-
-/// One look at the cluster.
-#[derive(Clone)]
-pub struct Look {
-    pub snapshot: Snapshot,
-    pub background: Background,
-    pub now: Time,
 }
 
 /// Where a pass ended.
@@ -89,8 +81,7 @@ impl<C: Cluster> Reconciler<C> {
 
     /// For a command that has read its background beside its pass.
     pub fn replan(&mut self, look: &Look) -> Plan {
-        self.memory
-            .saw(&look.snapshot, &look.background, &self.settings, look.now);
+        self.memory.saw(look, &self.settings);
         plan(&self.assess(look))
     }
 
@@ -103,7 +94,7 @@ impl<C: Cluster> Reconciler<C> {
         } = look;
         let facts = Assessment::new(snapshot, background, &self.memory, &self.settings, *now);
         let report = self.audit.account(&facts, &self.lookups.inquiry);
-        self.memory.told(report, snapshot, background, *now)
+        self.memory.told(report, look)
     }
 
     #[tracing::instrument(level = "debug", skip(self, tell))]
@@ -142,11 +133,9 @@ impl<C: Cluster> Reconciler<C> {
             background: self.cluster.background(),
             now: self.cluster.now(),
         };
-        self.memory
-            .saw(&look.snapshot, &look.background, &self.settings, look.now);
+        self.memory.saw(&look, &self.settings);
 
         // The first reads show which others are worth making.
-
         let facts = self.assess(&look);
         let (nodes, has_order) = (nodes_to_check(&facts), facts.stale_pods().count() > 1);
         let read = async |name: String| (name.clone(), self.cluster.host(&name).await);

@@ -69,8 +69,7 @@ impl Scene {
             self.now,
         );
         let joins = self.audit.account(&facts, &self.lookups.inquiry);
-        self.memory
-            .told(joins, &self.snapshot, &self.background, self.now);
+        self.memory.told(joins, &self.look());
         let report = report(&self.diagnosed());
         let mut objects = self.objects.clone().with_karpenter(&self.snapshot);
         objects.claims = self.background.claims.clone().into();

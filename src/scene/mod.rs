@@ -17,10 +17,10 @@ use crate::keep::{Assessment, Memory, Plan};
 use crate::model::time::{DAY, HOUR, MINUTE, SECOND, Span, Time};
 use crate::model::{
     self, Approval, Background, Candidates, Claim, Deployment, EventKind, Failure, FailureKind,
-    Hearsay, Holders, KarpenterSpec, Listed, Lookups, Mode, NodeClass, Objects, Origin, Owner, Pod,
-    PodToken, Pool, ProofAnswer, Publication, Remark, Settings, SharedSettings, Snapshot, Source,
-    StalePods, StoredState, Target, Token, TokenSecret, TokenValue, Trigger, Trouble, Wiring,
-    Write,
+    Hearsay, Holders, KarpenterSpec, Listed, Look, Lookups, Mode, NodeClass, Objects, Origin,
+    Owner, Pod, PodToken, Pool, ProofAnswer, Publication, Remark, Settings, SharedSettings,
+    Snapshot, Source, StalePods, StoredState, Target, Token, TokenSecret, TokenValue, Trigger,
+    Trouble, Wiring, Write,
 };
 
 pub const START: Time = Time::from_timestamp(1_800_000_000, 0).unwrap();
@@ -406,6 +406,14 @@ impl Scene {
         self.answer(id, answer.clone());
     }
 
+    pub fn look(&self) -> Look {
+        Look {
+            snapshot: self.snapshot.clone(),
+            background: self.background.clone(),
+            now: self.now,
+        }
+    }
+
     pub fn facts(&self) -> Assessment<'_> {
         Assessment::new(
             &self.snapshot,
@@ -418,8 +426,7 @@ impl Scene {
 
     /// The plan once every proof that it asks for has passed. Only its writes are left in it.
     pub fn plan(&mut self) -> Plan {
-        self.memory
-            .saw(&self.snapshot, &self.background, &self.settings, self.now);
+        self.memory.saw(&self.look(), &self.settings);
         for _ in 0..MOST_PROOFS {
             let mut plan = plan(&self.facts());
             let Some(Step::Prove(tokens)) = plan

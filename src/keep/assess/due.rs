@@ -8,7 +8,7 @@ use crate::model::{Pod, Source, TokenSecret, TokenValue, Trigger, Wiring};
 
 /// `None` if a restart would give the pod no other token.
 pub fn restart_due(facts: &Assessment, pod: &Pod, holding: &Holding) -> Option<DueRestart> {
-    if pod.spec.wiring != Wiring::Wired || holding.is_exactly(facts.published) {
+    if pod.spec.wiring != Wiring::Wired || *holding == Holding::exactly(facts.published) {
         return None;
     }
     let older = holding

@@ -47,7 +47,6 @@ pub struct Assessment<'a> {
     /// Own tokens that are newer than the record. Either they are about to be published,
     /// or the record is from a backup, and `publication` then says that there is none.
     pub unrecorded_tokens: Vec<&'a TokenSecret>,
-    pub(super) verdicts: BTreeMap<&'a str, Verdict<'a>>,
 }
 
 /// Tokens.
@@ -70,9 +69,8 @@ impl<'a> Assessment<'a> {
         earliest(of.into_iter().map(|value| self.secret_of(value)?.expires))
     }
 
-    pub fn verdict_of_secret(&self, secret: &TokenSecret) -> Verdict<'a> {
-        let verdict = self.verdicts.get(secret.id.as_str());
-        verdict.copied().unwrap_or(Verdict::Unknown(None))
+    pub fn verdict_of_secret(&self, secret: &'a TokenSecret) -> Verdict<'a> {
+        Verdict::of(secret, self.memory, self.now)
     }
 
     pub fn verdict(&self, value: &TokenValue) -> Verdict<'a> {
@@ -140,10 +138,6 @@ impl<'a> Assessment<'a> {
     /// The Secret has no value, or a dead one.
     pub fn lacks_token(&self) -> bool {
         self.published_verdict().is_none_or(Verdict::is_dead)
-    }
-
-    pub fn is_in_use(&self, secret: &TokenSecret) -> bool {
-        self.in_use().any(|value| value.id() == Some(&secret.id))
     }
 
     /// A token in use that the API server refuses, though not for long enough to be believed.
@@ -266,10 +260,5 @@ impl<'a> Assessment<'a> {
     pub fn all_claims(&self) -> impl Iterator<Item = &'a Claim> + use<'a> {
         let all = self.background.claims.iter().flat_map(|all| all.values());
         all.map(AsRef::as_ref)
-    }
-
-    /// The claims whose Nodes have yet to come.
-    pub fn unregistered(&self) -> impl Iterator<Item = &'a Claim> + use<'a> {
-        self.claims().filter(|claim| claim.registered.is_none())
     }
 }

@@ -45,7 +45,7 @@ pub fn is_held(facts: &Assessment, secret: &TokenSecret) -> bool {
         Ok(claims) => claims.values().any(|claim| period.covers(claim, lag)),
         Err(_) => period.from.is_some(),
     };
-    facts.is_in_use(secret)
+    facts.in_use().any(|value| value.id() == Some(&secret.id))
         || every_pod(facts).any(|pod| may_hold(pod, secret))
         || period(facts, secret).is_some_and(by_vms)
 }

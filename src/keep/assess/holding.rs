@@ -79,10 +79,6 @@ impl Holding {
         }
     }
 
-    pub fn is_exactly(&self, value: Option<&TokenValue>) -> bool {
-        *self == Self::exactly(value)
-    }
-
     /// Whether this is true of whichever value it is.
     pub fn is_surely(&self, is_so: impl Fn(&TokenValue) -> bool) -> bool {
         !self.unidentified && !self.values.is_empty() && self.values.iter().all(is_so)

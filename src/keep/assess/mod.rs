@@ -7,7 +7,7 @@ pub mod holders;
 pub mod holding;
 pub mod ownership;
 pub mod pod;
-mod reading;
+pub mod reading;
 pub mod verdict;
 
 use itertools::Itertools;
@@ -20,7 +20,6 @@ use facts::Assessment;
 use holding::PublicationState;
 use ownership::Ownership;
 use pod::AssessedPod;
-use verdict::Verdict;
 
 impl<'a> Assessment<'a> {
     pub fn new(
@@ -30,7 +29,6 @@ impl<'a> Assessment<'a> {
         settings: &'a Settings,
         now: Time,
     ) -> Self {
-        let tokens = snapshot.tokens.iter().flatten();
         let mut facts = Self {
             now,
             settings,
@@ -43,9 +41,6 @@ impl<'a> Assessment<'a> {
             published: snapshot.target().and_then(|target| target.value.as_ref()),
             publication: PublicationState::of(snapshot.target(), now),
             ownership: Ownership::of(snapshot, memory, settings, now),
-            verdicts: tokens
-                .map(|(id, secret)| (id.as_str(), Verdict::of(secret, memory, now)))
-                .collect(),
             pods: Vec::new(),
             overdue_pods: Vec::new(),
             held: Vec::new(),

@@ -89,7 +89,8 @@ fn since_its_creation(facts: &Assessment, pod: &Pod) -> Holding {
     }
 }
 
-fn replaced_by(record: &Publication) -> Holding {
+/// What the pods that the record lists may hold.
+pub fn replaced_by(record: &Publication) -> Holding {
     Holding::from(&Candidates {
         tokens: record.replaced.clone(),
         malformed: record.replaced_malformed,

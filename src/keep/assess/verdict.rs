@@ -37,7 +37,7 @@ impl<'a> Verdict<'a> {
             Ok(token) => token,
             Err(flaw) => return Self::Dead(Cause::Flaw(flaw)),
         };
-        let Some(proof) = memory.fresh_proof(token) else {
+        let Some(proof) = memory.proof_of(secret).filter(|proof| !proof.due) else {
             return Self::Untried(token);
         };
         let refused = |cause| {

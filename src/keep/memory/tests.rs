@@ -162,9 +162,7 @@ fn a_minted_token_is_lost_only_if_it_was_known_to_exist_and_was_not_retired() {
             expires: START + DAY,
         });
         before(&mut scene);
-        scene
-            .memory
-            .saw(&scene.snapshot, &scene.background, &scene.settings, START);
+        scene.memory.saw(&scene.look(), &scene.settings);
         scene.delete("zzbbbb");
         assert_eq!(
             (

@@ -21,9 +21,9 @@ fn changeable_tokens<'a>(facts: &'a Assessment) -> impl Iterator<Item = &'a Toke
 
 /// Deletes the own tokens that the published one was minted to revoke, once it works.
 pub fn revocations(facts: &Assessment) -> Vec<Write> {
-    match facts.published_secret().and_then(TokenSecret::origin) {
-        Some(origin) if facts.published_works() => changeable_tokens(facts)
-            .filter(|secret| origin.revokes.contains(&secret.id) && !facts.is_published(secret))
+    match facts.published_secret() {
+        Some(published) if facts.published_works() => changeable_tokens(facts)
+            .filter(|secret| published.revokes(&secret.id) && !facts.is_published(secret))
             .map(|secret| Write::Revoke(secret.clone()))
             .collect(),
         _ => Vec::new(),

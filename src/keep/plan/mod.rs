@@ -69,14 +69,9 @@ pub enum TokenOutlook {
 /// The steps that the facts call for. After a failed read, with no leave to write, or with no use for a token,
 /// those are only proofs.
 pub fn plan(facts: &Assessment) -> Plan {
-    let snapshot = facts.snapshot;
     let revokes = matches!(facts.settings.mode, Mode::Rotate { revoke: true, .. });
     let has_work = revokes || !facts.uses_no_token();
-    if snapshot.target.is_err()
-        || snapshot.tokens.is_err()
-        || !facts.ownership.may_write
-        || !has_work
-    {
+    if !facts.snapshot.has_secrets() || !facts.ownership.may_write || !has_work {
         return Plan {
             steps: Vec::from_iter(proofs(facts, None)),
             wake: next_wake(facts, []),
@@ -93,23 +88,27 @@ pub fn plan(facts: &Assessment) -> Plan {
     };
 
     // The order is the priority.
-    let mut steps = Vec::new();
-    // Nothing delays a working token's way into the Secret.
-    steps.extend(step_for(facts, decision.choice, &wanted));
-    steps.extend(state::record_stale_pods(facts, decision.choice, &wanted).map(Step::Write));
-    // A leaked token goes before anything else that can wait.
-    steps.extend(expiry::revocations(facts).into_iter().map(Step::Write));
-    steps.extend(proofs(facts, None));
-    // A token that is renewed in time needs no restart.
-    steps.extend(expiry::renewals(facts).into_iter().map(Step::Write));
-    // A round of restarts is stored before it starts, so that no crash can lose count of it.
-    steps.extend(state::update(facts, &updated).map(Step::Write));
-    steps.extend(restart.write().map(Step::Write));
-    steps.extend(expiry::endings(facts).into_iter().map(Step::Write));
-    steps.extend(state::keep_evidence(facts, &updated).map(Step::Write));
-    steps.extend(foresight::step(facts));
+    let steps = chain!(
+        // Nothing delays a working token's way into the Secret.
+        step_for(facts, decision.choice, &wanted),
+        writes(state::record_stale_pods(facts, decision.choice, &wanted)),
+        // A leaked token goes before anything else that can wait.
+        writes(expiry::revocations(facts)),
+        proofs(facts, None),
+        // A token that is renewed in time needs no restart.
+        writes(expiry::renewals(facts)),
+        // A round of restarts is stored before it starts, so that no crash can lose count of it.
+        writes(state::update(facts, &updated)),
+        writes(restart.write()),
+        writes(expiry::endings(facts)),
+        writes(state::keep_evidence(facts, &updated)),
+        foresight::step(facts),
+    );
     // A write that has just failed makes way for the rest until its retry.
-    steps.retain(|step| !matches!(step, Step::Write(write) if facts.memory.backing_off(&write.key()).is_some()));
+    let may_be_taken = |step: &Step| match step {
+        Step::Write(write) => facts.memory.backing_off(&write.key()).is_none(),
+        _ => true,
+    };
 
     let deadlines = chain!(
         decision.choice.wake(facts),
@@ -119,7 +118,7 @@ pub fn plan(facts: &Assessment) -> Plan {
     );
     let is_stored = |target: &Target| target.state.baseline == updated.baseline;
     Plan {
-        steps,
+        steps: steps.filter(may_be_taken).collect(),
         wake: next_wake(facts, deadlines),
         token: match decision.choice {
             Choice::Keep | Choice::Prove(_) => TokenOutlook::Settled,
@@ -130,6 +129,10 @@ pub fn plan(facts: &Assessment) -> Plan {
         baseline_current: facts.background.has_nodes() && facts.target.is_some_and(is_stored),
         history: updated.history,
     }
+}
+
+fn writes(writes: impl IntoIterator<Item = Write>) -> Vec<Step> {
+    writes.into_iter().map(Step::Write).collect()
 }
 
 fn step_for(facts: &Assessment, choice: Choice, wanted: &StoredState) -> Option<Step> {
@@ -184,14 +187,13 @@ fn next_wake(facts: &Assessment, deadlines: impl IntoIterator<Item = Time>) -> O
     // A retry that fell due during this pass belongs to the next.
     let retry = retry.map(|time| time.max(facts.now + Span::milliseconds(1)));
     let expiries = facts.tokens().filter_map(|secret| secret.expires);
-    let stops = facts.pods.iter().filter_map(|pod| pod.stops_at);
-    let restarts = facts.pods.iter().filter_map(|pod| Some(pod.restart?.from));
-    let last_chances = facts
-        .pods
-        .iter()
-        .filter_map(|pod| last_chance(facts, &pod.holding.values));
-    next_after(
-        facts.now,
-        chain!(deadlines, retry, expiries, stops, restarts, last_chances),
-    )
+    let of_pods = facts.pods.iter().flat_map(|pod| {
+        let restart = pod.restart.map(|due| due.from);
+        chain!(
+            pod.stops_at,
+            restart,
+            last_chance(facts, &pod.holding.values)
+        )
+    });
+    next_after(facts.now, chain!(deadlines, retry, expiries, of_pods))
 }

@@ -1,20 +1,20 @@
 //! What the annotations on the target Secret should say, and the writes that make them say it.
 
 use chrono::SubsecRound;
-use itertools::{Itertools, chain};
 
 use super::choose::unapproved_since;
 use super::choose::{Choice, Decision};
 use super::foresight;
 use crate::keep::assess::facts::Assessment;
-use crate::keep::assess::holding::PublicationState;
+use crate::keep::assess::holding::{Holding, PublicationState};
 use crate::keep::assess::ownership::STRIKES;
+use crate::keep::assess::reading::replaced_by;
 use crate::keep::assess::verdict::{Cause, Verdict};
 use crate::keep::assess::{changes, holders};
 use crate::model::time::Time;
 use crate::model::{
-    Baseline, EventKind, History, MOST_REPLACED, Mode, Publication, Sightings, Source, StoredState,
-    Token, TokenValue, Trigger, Write, keep_last,
+    Baseline, EventKind, History, Mode, Publication, Sightings, Source, StoredState, Token,
+    TokenValue, Trigger, Write,
 };
 
 /// The stored state, brought up to date. The record is left as it is: only [`publishing`] makes a new one.
@@ -22,14 +22,16 @@ pub fn wanted(facts: &Assessment, decision: &Decision) -> StoredState {
     // Once is enough. Two copies with different settings would otherwise undo each other for ever.
     let records_settings = facts.settings.mode == Mode::Operator
         && (facts.stored.settings.is_none() || !facts.memory.source_recorded);
-    let mut state = facts.stored.clone();
-    state.publication = facts
-        .target
-        .and_then(|target| target.state.publication.clone());
-    state.history = history(facts, decision);
-    state.changes = changes::updated(facts);
-    state.holders = holders::updated(facts);
-    state.baseline = baseline(facts);
+    let mut state = StoredState {
+        publication: facts
+            .target
+            .and_then(|target| target.state.publication.clone()),
+        history: history(facts, decision),
+        changes: changes::updated(facts),
+        holders: holders::updated(facts),
+        baseline: baseline(facts),
+        ..facts.stored.clone()
+    };
     if records_settings {
         state.settings = Some(facts.settings.shared.clone());
     }
@@ -141,25 +143,7 @@ pub fn publishing(
     token: &Token,
     trigger: Option<Trigger>,
 ) -> StoredState {
-    let earlier = facts.stored.publication.as_ref();
-    // A pod that cannot be seen, or is only just starting, may hold whatever the earlier record says.
-    let all_seen = facts.snapshot.pods.is_ok() && !facts.pods.iter().any(|pod| pod.is_starting());
-    let unfinished = earlier.filter(|_| !all_seen);
-    let readers = || facts.pods.iter().filter(|pod| pod.may_have_read_secret());
-    let held = || readers().flat_map(|pod| &pod.holding.values);
-    let may_be_held = chain!(
-        unfinished.iter().flat_map(|record| &record.replaced),
-        held().filter_map(TokenValue::fingerprint),
-        earlier.map(|record| &record.token),
-        facts.published.and_then(TokenValue::fingerprint),
-        facts
-            .unrecorded_tokens
-            .iter()
-            .filter_map(|secret| secret.fingerprint())
-    );
-    let others = may_be_held.filter(|&held| held != token.fingerprint());
-    let mut replaced = others.unique().cloned().collect_vec();
-    let forgotten = keep_last(&mut replaced, MOST_REPLACED);
+    let replaced = replaced_values(facts, token).stored();
     let own = facts
         .snapshot
         .token(token.id())
@@ -184,19 +168,42 @@ pub fn publishing(
         trigger,
         published_at: facts.now,
         stale_since: due_since.fold(facts.now, Time::min),
-        replaced,
-        replaced_malformed: facts.published == Some(&TokenValue::Malformed)
-            || held().any(|value| *value == TokenValue::Malformed)
-            || unfinished.is_some_and(|record| record.replaced_malformed),
-        unidentified: facts.publication.record().is_none()
-            || forgotten > 0
-            || unfinished.is_some_and(|record| record.unidentified)
-            || readers().any(|pod| pod.holding.unidentified),
+        replaced: replaced.tokens,
+        replaced_malformed: replaced.malformed,
+        unidentified: replaced.unidentified,
         stale_pods: None,
     };
     state.changes = changes::with_publication(state.changes, &record);
     state.publication = Some(record);
     state
+}
+
+/// What the pods that exist may hold, other than `token`.
+fn replaced_values(facts: &Assessment, token: &Token) -> Holding {
+    let earlier = facts.stored.publication.as_ref();
+    // A pod that cannot be seen, or is only just starting, may hold whatever the earlier record says.
+    let all_seen = facts.snapshot.pods.is_ok() && !facts.pods.iter().any(|pod| pod.is_starting());
+    let mut replaced = match earlier {
+        Some(record) if !all_seen => replaced_by(record),
+        _ => Holding::default(),
+    };
+    for pod in facts.pods.iter().filter(|pod| pod.may_have_read_secret()) {
+        replaced = replaced.or(pod.holding.values.clone());
+        replaced.unidentified |= pod.holding.unidentified;
+    }
+    let unrecorded = facts
+        .unrecorded_tokens
+        .iter()
+        .filter_map(|secret| secret.fingerprint());
+    replaced = replaced
+        .or(earlier.map(|record| TokenValue::Token(record.token.clone())))
+        .or(facts.published.cloned())
+        .or(unrecorded.cloned().map(TokenValue::Token));
+    replaced.unidentified |= facts.publication.record().is_none();
+    replaced
+        .values
+        .retain(|value| value.fingerprint() != Some(token.fingerprint()));
+    replaced
 }
 
 /// The second write of a publication. It also adopts a working value that has no record, if that is to stay.

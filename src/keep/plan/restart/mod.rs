@@ -145,7 +145,8 @@ fn bad_moment(facts: &Assessment, why: RestartReason) -> Option<BadMoment> {
         let is_overdue = claim.step == Step::Join && claim.deadline(facts.settings) <= facts.now;
         why != RestartReason::Suspected && !is_overdue && claim.launch_error().is_none()
     };
-    let launches = facts.unregistered().filter(may_finish).count();
+    let unregistered = facts.claims().filter(|claim| claim.registered.is_none());
+    let launches = unregistered.filter(may_finish).count();
     let is_leaving =
         |claim: &&Claim| claim.registered.is_some() && (claim.disrupted || claim.deleting);
     if rolling_out || facts.pods.iter().any(|pod| pod.is_terminating()) {
@@ -203,7 +204,9 @@ impl Restart<'_> {
                 let longest = facts.settings.recheck_interval;
                 Some(backoff(since, facts.now, SECOND * 2, longest))
             }
-            Self::Wait(wait) => wait.until(),
+            Self::Wait(
+                Wait::Settling(until) | Wait::BadMoment(_, until) | Wait::RoundLimit(until),
+            ) => Some(*until),
             _ => None,
         }
     }

@@ -31,16 +31,14 @@ pub enum Wait {
 }
 
 impl Wait {
-    /// When it ends at the latest, if it ends by itself.
-    pub fn until(&self) -> Option<Time> {
-        match *self {
-            Self::Settling(until) | Self::BadMoment(_, until) | Self::RoundLimit(until) => {
-                Some(until)
-            }
-            Self::Disabled | Self::Token | Self::Terminating | Self::Unsafe(_) | Self::Refused => {
-                None
-            }
-        }
+    /// A rolling restart waits like this between one pod and the next.
+    pub fn is_for_a_replacement(&self) -> bool {
+        matches!(
+            self,
+            Self::Terminating
+                | Self::BadMoment(BadMoment::Rollout, _)
+                | Self::Unsafe(Obstacle::UnreadyPeer(_) | Obstacle::MissingPeer)
+        )
     }
 }
 
