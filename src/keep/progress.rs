@@ -6,7 +6,7 @@
 use crate::keep::Facts;
 use crate::keep::plan::TokenOutlook;
 use crate::keep::plan::choose::is_wanted;
-use crate::keep::plan::restart::{BadMoment, Obstacle, Wait};
+use crate::keep::plan::restart::Wait;
 use crate::keep::{AssessedPod, Verdict};
 use crate::model::time::{MINUTE, relative};
 use crate::model::{
@@ -70,10 +70,7 @@ impl SyncProgress {
         };
         let waits = match wait {
             Wait::Settling(_) => true,
-            Wait::Terminating
-            | Wait::BadMoment(BadMoment::Rollout, _)
-            | Wait::Refused
-            | Wait::Unsafe(Obstacle::UnreadyPeer(_) | Obstacle::MissingPeer) => {
+            _ if wait.is_for_a_replacement() || *wait == Wait::Refused => {
                 self.restarting || rotating
             }
             _ => rotating,
@@ -224,11 +221,7 @@ fn expiry_note(facts: &Facts, findings: &[Finding]) -> Option<String> {
     if findings.iter().any(|it| it.reason == Reason::NoOperator) {
         return None;
     }
-    Some(if facts.lookups.keeper_has_pod() == Some(true) {
-        format!("It expires {expires}, and the operator replaces it before then.")
-    } else {
-        format!(
-            "It expires {expires}. Only `joinkeeper run`, or a regular `sync`, replaces it in time."
-        )
-    })
+    Some(format!(
+        "It expires {expires}. The operator, or else a regular `sync`, must run to replace it before then."
+    ))
 }

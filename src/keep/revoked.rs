@@ -6,7 +6,7 @@ use super::postmortem::{JoinEntry, known_joins};
 use crate::keep::Facts;
 use crate::keep::audit::claims_by_node;
 use crate::keep::findings::ROTATE_CERTS;
-use crate::model::text::count;
+use crate::model::text::{at_most, count};
 use crate::model::time::stamp;
 use crate::model::{Owner, TokenSecret, Why};
 
@@ -30,7 +30,7 @@ pub fn certificates(facts: &Facts, earlier: &BTreeSet<String>) -> String {
             count(number, "certificate")
         ),
     }];
-    lines.extend(joins.iter().take(MOST_LISTED).map(|join| {
+    let rows = joins.iter().map(|join| {
         let remark = match join.unexpected {
             Some(Why::NoClaim) => "  UNEXPECTED: no NodeClaim explains it",
             Some(Why::RunningNode) => "  UNEXPECTED: that node was already running",
@@ -38,15 +38,17 @@ pub fn certificates(facts: &Facts, earlier: &BTreeSet<String>) -> String {
             None => "",
         };
         format!(
-            "  {}  {}  {}{remark}",
+            "{}  {}  {}{remark}",
             stamp(join.time),
             join.token,
             join.node
         )
-    }));
-    if joins.len() > MOST_LISTED {
-        lines.push(format!("  and {} more", joins.len() - MOST_LISTED));
-    }
+    });
+    lines.extend(
+        at_most(MOST_LISTED, rows, "")
+            .iter()
+            .map(|row| format!("  {row}")),
+    );
     let unseen = match &facts.background.requests {
         Ok(_) => "Kubernetes keeps a request for an hour".to_owned(),
         Err(failure) => format!("the requests are not known ({failure})"),

@@ -29,13 +29,13 @@ pub struct Lookups {
 impl Lookups {
     /// Whether no `joinkeeper run` keeps the Secret. One that has run has recorded its settings.
     pub fn is_unattended(&self, recorded: Option<&SharedSettings>) -> bool {
-        let mut pods = self.operator_pods.iter().flatten();
-        !pods.any(|pod| pod.keeps && pod.is_trusted)
-            && recorded.is_none_or(|it| self.keeper_has_pod() == Some(false) && !it.runs_outside)
-    }
-
-    /// Whether a keeper has a pod, running or not. `None` if that is not known.
-    pub fn keeper_has_pod(&self) -> Option<bool> {
-        Some(self.operator_pods.as_ref()?.iter().any(|pod| pod.keeps))
+        let Some(pods) = &self.operator_pods else {
+            return recorded.is_none();
+        };
+        let mut keepers = pods.iter().filter(|pod| pod.keeps);
+        match recorded {
+            Some(settings) => keepers.next().is_none() && !settings.runs_outside,
+            None => !keepers.any(|pod| pod.is_trusted),
+        }
     }
 }

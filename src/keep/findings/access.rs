@@ -10,7 +10,7 @@ use crate::model::{AzureFailure, Failure, FailureKind, Mode, ProofAnswer, Source
 
 pub fn forbidden(facts: &Facts) -> Option<Problem> {
     let mut problem = Problem::of_missing_rights(&failures(facts), facts.settings)?;
-    if facts.snapshot.tokens.is_err() || facts.snapshot.target.is_err() {
+    if !facts.snapshot.has_secrets() {
         problem.message += " So the token is not checked.";
         if facts.settings.mode == Mode::Status {
             problem.message += " Where the operator runs, the role joinkeeper-viewer is enough. \

@@ -18,26 +18,8 @@ pub fn stale(facts: &Facts) -> Option<Problem> {
     let message = format!(
         "Karpenter ({pods}) must be restarted, because {why}. It reads the Secret, which has {published}, only at start."
     );
-    let is_under_way = happened_within(
-        RESTART_TAKES,
-        facts.stored.history.rounds.last().copied(),
-        facts.now,
-    ) && matches!(
-        facts.plan.wait,
-        Some(
-            Wait::Terminating
-                | Wait::BadMoment(BadMoment::Rollout, _)
-                | Wait::Unsafe(Obstacle::UnreadyPeer(_) | Obstacle::MissingPeer)
-        )
-    );
-    let problem = |remedy: &str| {
-        let mut problem = Problem::new(&message, remedy);
-        if is_under_way {
-            problem.report_after = RESTART_TAKES;
-        }
-        problem
-    };
-    Some(match (&facts.plan.wait, next_pod(facts)) {
+    let problem = |remedy: &str| Problem::new(message, remedy);
+    let mut problem = match (&facts.plan.wait, next_pod(facts)) {
         _ if !facts.ownership.may_write => problem(
             "joinkeeper cannot restart it while it may not write the Secret; see Paused or SecretContested.",
         ),
@@ -52,14 +34,28 @@ pub fn stale(facts: &Facts) -> Option<Problem> {
         (Some(wait), Some(pod)) => {
             problem(&format!("joinkeeper waits for {wait}.")).with_restart(facts, pod)
         }
-    })
+    };
+    let last_round = facts.stored.history.rounds.last().copied();
+    if happened_within(RESTART_TAKES, last_round, facts.now)
+        && facts
+            .plan
+            .wait
+            .as_ref()
+            .is_some_and(Wait::is_for_a_replacement)
+    {
+        problem.report_after = RESTART_TAKES;
+    }
+    Some(problem)
 }
 
 impl Problem {
     /// Ends the advice with the restart of `pod`, or, where that could take Karpenter down, with what is in the way.
     fn with_restart(mut self, facts: &Facts, pod: &AssessedPod) -> Self {
         let settings = facts.settings;
-        let leave = |what| format!("Leave {what} running: it may still hold a token that works");
+        let leave = format!(
+            "Leave {} running: it may still hold a token that works",
+            pod.name
+        );
         let (advice, command) = match obstacle(facts, pod) {
             None => (
                 "To restart it now:".to_owned(),
@@ -67,17 +63,16 @@ impl Problem {
             ),
             Some(Obstacle::Node { name, .. }) => (
                 format!(
-                    "{}, and its replacement might have nowhere to go. Unless a drain is about to move it, make {name} fit for it again:",
-                    leave("the pod")
+                    "{leave}, and its replacement might have nowhere to go. Unless a drain is about to move it, make {name} fit for it again:"
                 ),
                 settings.kubectl_on("describe node", &name),
             ),
             Some(Obstacle::UnreadyPeer(name)) => (
-                format!("{}. See why {name} is not ready:", leave(&pod.name)),
+                format!("{leave}. See why {name} is not ready:"),
                 settings.kubectl_here(&format!("describe pod {}", quoted(&name))),
             ),
             Some(Obstacle::MissingPeer) => (
-                format!("{}. See why a replica is missing:", leave(&pod.name)),
+                format!("{leave}. See why a replica is missing:"),
                 settings.kubectl_here(&settings.selecting("describe replicasets")),
             ),
         };
@@ -91,8 +86,6 @@ impl Problem {
 
 pub fn blocked(facts: &Facts) -> Option<Problem> {
     let settings = facts.settings;
-    let due = next_pod(facts).and_then(|pod| pod.restart);
-    let stale_for = due.map(|due| facts.now - due.from);
     match &facts.plan.wait {
         Some(wait @ Wait::RoundLimit(_)) => {
             let limit = settings.max_restarts_per_hour;
@@ -103,13 +96,16 @@ pub fn blocked(facts: &Facts) -> Option<Problem> {
             let command = settings.kubectl_here("get events --field-selector source=joinkeeper");
             Some(Problem::new(message, remedy).with_command(command))
         }
-        Some(wait @ Wait::Unsafe(_)) if stale_for >= Some(settings.max_restart_delay) => {
+        Some(wait @ Wait::Unsafe(_))
+            if let Some(pod) = next_pod(facts)
+                && let Some(due) = pod.restart
+                && facts.now - due.from >= settings.max_restart_delay =>
+        {
             let message = format!(
                 "Karpenter's restart has been due {}. joinkeeper waits for {wait}.",
-                settings.since(due?.from, facts.now)
+                settings.since(due.from, facts.now)
             );
-            let problem = Problem::new(message, "");
-            Some(problem.with_restart(facts, next_pod(facts)?))
+            Some(Problem::new(message, "").with_restart(facts, pod))
         }
         _ => refused(facts),
     }

@@ -55,8 +55,7 @@ pub fn list_of(karpenters: &[Location]) -> String {
 }
 
 pub fn contested(facts: &Facts) -> Option<Problem> {
-    let (name, history) = (facts.settings.target(), &facts.stored.history);
-
+    let name = facts.settings.target();
     if let Some(controller) = facts.target.and_then(|target| target.controller.as_ref()) {
         let message =
             format!("Secret {name} is owned by {controller}, so joinkeeper does not write it.");
@@ -72,11 +71,10 @@ pub fn contested(facts: &Facts) -> Option<Problem> {
             Problem::new(message, remedy).with_command(facts.settings.kubectl_here(&delete)),
         );
     }
-    let times = (history.overwrites.len() + usize::from(facts.ownership.overwritten)).max(STRIKES);
     let writer = facts.target.and_then(|target| target.writer.as_ref());
-    let writer = writer.or(history.last_writer.as_ref());
+    let writer = writer.or(facts.stored.history.last_writer.as_ref());
     let message = format!(
-        "Secret {name} was overwritten {times} times within an hour, last by {}.",
+        "Secret {name} was overwritten at least {STRIKES} times within an hour, last by {}.",
         writer.map_or("an unknown writer".to_owned(), |writer| clean(writer))
     );
     facts.ownership.contested.then(|| {

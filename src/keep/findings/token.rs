@@ -1,10 +1,10 @@
 //! Findings about the tokens that are published or held.
 
-use itertools::{Itertools, chain};
+use itertools::Itertools;
 
 use super::facts::Facts;
 use crate::keep::plan::TokenOutlook;
-use crate::keep::{AssessedPod, Cause, Verdict};
+use crate::keep::{Cause, Verdict};
 use crate::model::Problem;
 use crate::model::text::{clean, quoted};
 use crate::model::time::{Time, after, relative, stamp};
@@ -12,44 +12,25 @@ use crate::model::{Approval, Mode, RestartMode, Source, TokenSecret, TokenValue,
 
 pub const INSTALL: &str = "install the operator, as docs/install.md shows";
 
-/// A value that a new VM could be given.
-struct InUse<'a> {
-    value: &'a TokenValue,
-    verdict: Verdict<'a>,
-    /// Who has it, such as `Karpenter may hold`.
-    holder: String,
-    /// The pod that holds it, if that reads the target Secret.
-    wired_pod: Option<&'a AssessedPod<'a>>,
+/// Who has a value that is in use, such as `Karpenter may hold`.
+fn holder(facts: &Facts, value: &TokenValue) -> String {
+    match facts
+        .pods
+        .iter()
+        .find(|pod| pod.holding.values.contains(value))
+    {
+        Some(pod) if pod.holding.is_surely(|held| held == value) => "Karpenter holds".to_owned(),
+        Some(_) => "Karpenter may hold".to_owned(),
+        None if is_in_a_spec(facts, value) => "Karpenter's next pod gets".to_owned(),
+        None => format!("Secret {} has", facts.settings.target()),
+    }
 }
 
-/// As `Assessment::in_use`, but once for each holder.
-fn in_use<'a>(facts: &'a Facts) -> impl Iterator<Item = InUse<'a>> {
-    let used = |value, holder| InUse {
-        value,
-        verdict: facts.verdict(value),
-        holder,
-        wired_pod: None,
-    };
-    let held = facts.pods.iter().flat_map(move |pod| {
-        let in_doubt = pod.holding.unidentified || pod.holding.values.len() > 1;
-        let verb = if in_doubt { "may hold" } else { "holds" };
-        pod.holding.values.iter().map(move |value| InUse {
-            wired_pod: (pod.spec.wiring == Wiring::Wired).then_some(pod),
-            ..used(value, format!("Karpenter {verb}"))
-        })
-    });
-    let outside = facts.specs().filter_map(move |spec| {
-        Some(used(
-            spec.wiring.outside_value()?,
-            "Karpenter's next pod gets".to_owned(),
-        ))
-    });
-    let secret = format!("Secret {} has", facts.settings.target());
-    chain!(
-        held,
-        outside,
-        facts.published.map(|value| used(value, secret))
-    )
+/// Karpenter gets it from somewhere other than the target Secret.
+fn is_in_a_spec(facts: &Facts, value: &TokenValue) -> bool {
+    facts
+        .specs()
+        .any(|spec| spec.wiring.outside_value() == Some(value))
 }
 
 /// The fault may be in a token that only the next pod would get.
@@ -73,20 +54,19 @@ pub fn rbac_disabled(facts: &Facts) -> Option<Problem> {
 }
 
 pub fn rejected(facts: &Facts) -> Option<Problem> {
-    let (used, cause) = in_use(facts).find_map(|used| match used.verdict {
-        Verdict::Dead(cause) if cause != Cause::CsrForbidden => Some((used, cause)),
-        _ => None,
-    })?;
-    let InUse { value, holder, .. } = used;
+    let (value, cause) = facts
+        .in_use()
+        .find_map(|value| match facts.verdict(value) {
+            Verdict::Dead(cause) if cause != Cause::CsrForbidden => Some((value, cause)),
+            _ => None,
+        })?;
+    let holder = holder(facts, value);
     let message = format!(
         "{holder} {value}, and {cause}. A new VM needs a working token to join; with this one it boots, is billed and never joins."
     );
     let settings = facts.settings;
-    let is_outside = facts
-        .specs()
-        .any(|it| it.wiring.outside_value() == Some(value));
     let problem = |remedy| Problem::new(message, remedy);
-    Some(if is_outside {
+    Some(if is_in_a_spec(facts, value) {
         match end_old_pods(facts) {
             Some((remedy, command)) => {
                 problem(remedy).with_command(settings.kubectl_here(&command))
@@ -126,14 +106,16 @@ fn end_old_pods(facts: &Facts) -> Option<(&'static str, String)> {
 
 pub fn csr_forbidden(facts: &Facts) -> Option<Problem> {
     let forbidden = |verdict: Verdict| verdict.cause() == Some(Cause::CsrForbidden);
-    // A one-off command cannot wait for a refusal to last.
-    let believed = |verdict: Verdict| verdict.is_dead() || facts.settings.mode != Mode::Operator;
-    let used = in_use(facts).find(|used| forbidden(used.verdict) && believed(used.verdict));
+    let used = facts.in_use().find(|value| {
+        let verdict = facts.verdict(value);
+        // A one-off command cannot wait for a refusal to last.
+        forbidden(verdict) && (verdict.is_dead() || facts.settings.mode != Mode::Operator)
+    });
     let verdict = |secret| facts.verdict_of_secret(secret);
     let nothing_works =
         facts.lacks_token() && !facts.tokens().any(|secret| verdict(secret).works());
     let id = match used {
-        Some(used) => used.value.id()?,
+        Some(value) => value.id()?,
         None if nothing_works => &facts.tokens().find(|secret| forbidden(verdict(secret)))?.id,
         None => return None,
     };
@@ -148,9 +130,11 @@ pub fn csr_forbidden(facts: &Facts) -> Option<Problem> {
 pub fn none_usable(facts: &Facts) -> Option<Problem> {
     let snapshot = facts.snapshot;
     let settings = facts.settings;
-    let was_read = snapshot.target.is_ok() && snapshot.tokens.is_ok();
-
-    if !was_read || snapshot.namespace_missing || facts.uses_no_token() || !facts.lacks_token() {
+    if !snapshot.has_secrets()
+        || snapshot.namespace_missing
+        || facts.uses_no_token()
+        || !facts.lacks_token()
+    {
         return None;
     }
     let target = settings.target();
@@ -181,8 +165,9 @@ pub fn none_usable(facts: &Facts) -> Option<Problem> {
 }
 
 pub fn not_approved(facts: &Facts) -> Option<Problem> {
-    let is_manual = |used: &InUse| used.verdict == Verdict::Works(Approval::Manual);
-    let value = in_use(facts).find(is_manual)?.value;
+    let value = facts
+        .in_use()
+        .find(|value| facts.verdict(value) == Verdict::Works(Approval::Manual))?;
     let message = format!(
         "Certificate requests (CSRs) made with {value} are not approved automatically. Unless something else approves them, new VMs wait for ever."
     );
@@ -210,35 +195,41 @@ pub fn own_unavailable(facts: &Facts) -> Option<Problem> {
     Some(Problem::new(message, remedy))
 }
 
-/// The tokens in use that are not dead and do expire, each with that time and its holder.
-fn with_expiry<'a>(facts: &'a Facts) -> impl Iterator<Item = (&'a TokenSecret, Time, InUse<'a>)> {
-    let alive = in_use(facts).filter(|used| !used.verdict.is_dead());
-    alive.filter_map(|used| {
-        let secret = facts.secret_of(used.value)?;
-        Some((secret, secret.expires?, used))
-    })
+/// The tokens in use that are not dead and do expire, each with that time. The first to expire comes first.
+fn by_expiry<'a>(
+    facts: &'a Facts,
+) -> impl Iterator<Item = (&'a TokenValue, &'a TokenSecret, Time)> {
+    let alive = facts
+        .in_use()
+        .filter(|value| !facts.verdict(value).is_dead());
+    let expiring = alive.filter_map(|value| {
+        let secret = facts.secret_of(value)?;
+        Some((value, secret, secret.expires?))
+    });
+    expiring.sorted_by_key(|&(.., expires)| expires)
 }
 
 pub fn expiring(facts: &Facts) -> Option<Problem> {
     let shared = &facts.settings.shared;
-    let is_late = |secret: &TokenSecret| {
-        secret
+    let (value, secret, expires) = by_expiry(facts).find(|&(value, secret, _)| {
+        let is_late = secret
             .expiring_from(shared)
-            .is_some_and(|from| from <= facts.now)
-    };
-    let is_old = |secret: &TokenSecret| facts.now - secret.created >= shared.token_ttl * 3 / 4;
-    // The older token of a pod is renewed as a matter of course, until its restart is due.
-    let is_news = |secret: &TokenSecret, used: &InUse| match used.wired_pod {
-        Some(pod) => pod.stale && is_late(secret),
-        None => is_late(secret) || (secret.is_renewed() && is_old(secret)),
-    };
-    let (secret, expires, InUse { holder, .. }) = with_expiry(facts)
-        .filter(|(secret, _, used)| is_news(secret, used))
-        .min_by_key(|(_, expires, _)| *expires)?;
-    let id = &secret.id;
+            .is_some_and(|from| from <= facts.now);
+        if facts.published == Some(value) || is_in_a_spec(facts, value) {
+            let is_old = facts.now - secret.created >= shared.token_ttl * 3 / 4;
+            is_late || (secret.is_renewed() && is_old)
+        } else {
+            // The older token of a pod is renewed as a matter of course, until its restart is due.
+            is_late
+                && facts
+                    .stale_pods()
+                    .any(|pod| pod.holding.values.contains(value))
+        }
+    })?;
+    let holder = holder(facts, value);
     let when = facts.settings.when(expires, facts.now);
     let mut message =
-        format!("{holder} token {id}, which expires {when}. After that no new VM joins with it.");
+        format!("{holder} {value}, which expires {when}. After that no new VM joins with it.");
     if secret.is_renewed() {
         let limit = stamp(after(secret.created, shared.max_age()));
         message = format!(
@@ -253,15 +244,14 @@ pub fn no_operator(facts: &Facts) -> Option<Problem> {
     if !facts.lacks_operator() {
         return not_running(facts);
     }
-    let own = with_expiry(facts).filter(|(secret, ..)| secret.is_own());
     let is_wired = facts.specs().any(|spec| spec.wiring == Wiring::Wired);
     // Whoever runs `sync --source aks` has chosen to do without an operator.
     let is_unchosen =
         facts.stored.publication.is_none() || facts.plan.history.fell_back_unattended();
-    let message = match own.min_by_key(|(_, expires, _)| *expires) {
-        Some((secret, expires, InUse { holder, .. })) => format!(
-            "{holder} token {}, which joinkeeper made, and no joinkeeper runs in the cluster to replace it. No node joins after {} ({}).",
-            secret.id,
+    let message = match by_expiry(facts).find(|(_, secret, _)| secret.is_own()) {
+        Some((value, _, expires)) => format!(
+            "{} {value}, which joinkeeper made, and no joinkeeper runs in the cluster to replace it. No node joins after {} ({}).",
+            holder(facts, value),
             stamp(expires),
             relative(expires, facts.now)
         ),
