@@ -2,16 +2,16 @@
 
 use std::io;
 use std::pin::pin;
-use std::sync::Arc;
 
+use itertools::chain;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use super::exit::Fatal;
 use super::{Args, setup};
 use crate::model::{Health, Mode, Part, SharedSettings};
-use crate::operator::{Diagnoser, Keeper, follow_the_keeper_s_report, supervised};
-use crate::telemetry::{Metrics, Reporter, serve};
+use crate::operator::{Keeper, start_diagnosis, supervised};
+use crate::telemetry::serve;
 
 pub async fn run(args: &Args, only: Option<Part>) -> Result<Health, Fatal> {
     let no_signals = |why| Fatal::Failed(format!("cannot listen for signals: {why}"));
@@ -43,40 +43,20 @@ pub async fn run(args: &Args, only: Option<Part>) -> Result<Health, Fatal> {
         "started"
     );
     let mut tasks = JoinSet::new();
-    let parts = only.map_or(vec![Part::Keeper, Part::Diagnosis], |part| vec![part]);
-    let metrics = Arc::new(Metrics::new(&parts));
-    let [of_keeper, of_diagnosis] = [Part::Keeper, Part::Diagnosis].map(|part| {
-        parts
-            .contains(&part)
-            .then(|| Reporter::new(part, &client, &settings, metrics.clone()))
-    });
-    let reporters = || of_keeper.iter().chain(&of_diagnosis);
-    reporters().for_each(|it| it.store_reports(&mut tasks, &client, &settings));
-    tasks.spawn(serve(
-        listener,
-        metrics,
-        reporters().map(|it| it.probes.clone()).collect(),
-    ));
-    if let Some(reporter) = of_diagnosis {
-        let keeper = match &of_keeper {
-            Some(keeper) => keeper.reports.subscribe(),
-            None => follow_the_keeper_s_report(&mut tasks, &client, &settings),
-        };
-        Diagnoser::start(
-            &mut tasks,
-            client.clone(),
-            settings.clone(),
-            keeper,
-            reporter,
-        );
-    }
-    let mut keeper =
-        of_keeper.map(|reporter| Keeper::start(&mut tasks, client, settings, azure, reporter));
+    let runs = |part| only.is_none_or(|only| only == part);
+    let mut keeper = runs(Part::Keeper)
+        .then(|| Keeper::start(&mut tasks, client.clone(), settings.clone(), azure));
+    let of_keeper = keeper
+        .as_ref()
+        .map(|it| it.reporter.reporter.vitals.clone());
+    let of_diagnosis = runs(Part::Diagnosis)
+        .then(|| start_diagnosis(&mut tasks, client, settings, of_keeper.as_deref()));
+    tasks.spawn(serve(listener, chain(of_keeper, of_diagnosis).collect()));
     // A pass may be cut anywhere: the state is in the cluster.
     let keep = async {
         while let Some(keeper) = &mut keeper {
             keeper.reconcile_once().await;
-            keeper.wait().await;
+            keeper.schedule.wait().await;
         }
         std::future::pending().await
     };

@@ -17,11 +17,10 @@ use crate::keep::findings::{findings, list_of};
 use crate::keep::progress::{SyncOutcome, SyncProgress};
 use crate::keep::revoked::certificates;
 use crate::model::{
-    Finding, Health, Location, Lookups, Mode, Objects, Part, Reason, Settings, SharedSettings,
-    Snapshot, Source, USUAL_NAMESPACE, in_order,
+    Finding, Health, Location, Lookups, Mode, Objects, Reason, Settings, SharedSettings, Snapshot,
+    Source, USUAL_NAMESPACE, in_order,
 };
 use crate::operator::{Keeper, forecast, supervised};
-use crate::telemetry::{Metrics, Reporter};
 
 /// How long a cluster that has never answered is given.
 const FIRST_CONTACT: Duration = Duration::from_secs(10);
@@ -54,13 +53,7 @@ pub async fn sync(args: &Args) -> Result<Health, Fatal> {
     };
     settings.unattended = lookups.is_unattended(recorded(&first));
     let (mut tasks, polls_azure) = (JoinSet::new(), azure.is_some());
-    let reporter = Reporter::new(
-        Part::Keeper,
-        &client,
-        &settings,
-        Arc::new(Metrics::new(&[])),
-    );
-    let mut operator = Keeper::start(&mut tasks, client, settings, azure, reporter);
+    let mut operator = Keeper::start(&mut tasks, client, settings, azure);
     operator.reconciler.lookups = Arc::new(lookups);
     let mut progress = SyncProgress::default();
     let mut said = None;
@@ -83,7 +76,7 @@ pub async fn sync(args: &Args) -> Result<Health, Fatal> {
             tracing::info!("waiting for {what}");
         }
         said = waiting;
-        let _ = timeout_at(deadline, timeout(LONGEST_WAIT, operator.wait())).await;
+        let _ = timeout_at(deadline, timeout(LONGEST_WAIT, operator.schedule.wait())).await;
     };
 
     let revoked = match &operator.reconciler.settings.mode {

@@ -9,8 +9,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::diagnose::{Input, Summary};
 use crate::k8s::{Client, Watches};
+use crate::model::time::Time;
 use crate::model::{ApiResult, Failure, FailureKind, Objects, Part, Report, Settings, Setup};
-use crate::telemetry::{DiagnosisReporter, Reporter};
+use crate::telemetry::{Reporter, Told, Vitals};
 
 /// The pause after each pass, so that a flood of changes causes no flood of passes.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -19,76 +20,68 @@ const PAUSE_IN_TROUBLE: Duration = Duration::from_secs(5);
 /// What seldom changes is read once in this many rechecks.
 const RECHECKS_OF_THE_SETUP: u32 = 5;
 
-pub struct Diagnoser {
-    reporter: DiagnosisReporter,
+/// Starts the watches and the loop. `keeper` is the one in this process, if any.
+pub fn start_diagnosis(
+    tasks: &mut JoinSet<()>,
     client: Client,
     settings: Settings,
-    objects: Box<dyn Fn() -> Objects + Send>,
-    keeper: watch::Receiver<ApiResult<Report>>,
-    setup: watch::Receiver<Setup>,
-    changed: Arc<Notify>,
+    keeper: Option<&Vitals>,
+) -> Arc<Vitals> {
+    let mut reports = match keeper {
+        Some(keeper) => keeper.report.subscribe(),
+        None => follow_the_keeper_s_report(tasks, client.clone(), settings.clone()),
+    };
+    let (changed, recheck) = (Arc::new(Notify::new()), settings.recheck());
+    let watched = Watches::new(&client, tasks, &settings, &changed).for_the_diagnosis(&settings);
+    let (setups, mut setup) = watch::channel(Setup::default());
+    let reader = client.clone();
+    tasks.spawn(async move {
+        loop {
+            setups.send_replace(reader.setup().await);
+            sleep(recheck * RECHECKS_OF_THE_SETUP).await;
+        }
+    });
+    let mut diagnoser = Diagnoser {
+        reporter: Reporter::start(tasks, Part::Diagnosis, &client, &settings),
+        settings,
+        told: Told::default(),
+        last: Summary::default(),
+    };
+    let vitals = diagnoser.reporter.vitals.clone();
+    tasks.spawn(async move {
+        loop {
+            let objects = Objects {
+                setup: setup.borrow_and_update().clone(),
+                none_ready_since: diagnoser.last.none_ready_since,
+                ..watched()
+            };
+            let keeper = reports.borrow_and_update().clone();
+            diagnoser.pass(objects, keeper, client.now()).await;
+            sleep(SHORTEST_PAUSE.min(recheck / 4)).await;
+            tokio::select! {
+                () = changed.notified() => {}
+                Ok(()) = setup.changed() => {}
+                Ok(()) = reports.changed() => {}
+                () = sleep(PAUSE_IN_TROUBLE), if !diagnoser.last.is_settled => {}
+                () = sleep(recheck) => {}
+            }
+        }
+    });
+    vitals
+}
+
+/// What lasts from one pass to the next.
+struct Diagnoser {
+    reporter: Reporter,
+    settings: Settings,
+    told: Told,
     last: Summary,
 }
 
 impl Diagnoser {
-    /// Starts the watches and the loop.
-    pub fn start(
-        tasks: &mut JoinSet<()>,
-        client: Client,
-        settings: Settings,
-        keeper: watch::Receiver<ApiResult<Report>>,
-        reporter: Reporter,
-    ) {
-        let (changed, recheck) = (Arc::new(Notify::new()), settings.recheck());
-        let objects =
-            Watches::new(&client, tasks, &settings, &changed).for_the_diagnosis(&settings);
-        let (setups, setup) = watch::channel(Setup::default());
-        let (reader, has_read) = (client.clone(), changed.clone());
-        tasks.spawn(async move {
-            loop {
-                setups.send_replace(reader.setup().await);
-                has_read.notify_one();
-                sleep(recheck * RECHECKS_OF_THE_SETUP).await;
-            }
-        });
-        let diagnoser = Self {
-            reporter: DiagnosisReporter::new(reporter),
-            client,
-            settings,
-            objects: Box::new(objects),
-            keeper,
-            setup,
-            changed,
-            last: Summary::default(),
-        };
-        tasks.spawn(diagnoser.run());
-    }
-
-    async fn run(mut self) {
-        let recheck = self.settings.recheck();
-        loop {
-            self.pass().await;
-            let longest = if self.last.is_settled {
-                recheck
-            } else {
-                PAUSE_IN_TROUBLE.min(recheck)
-            };
-            sleep(SHORTEST_PAUSE.min(recheck / 4)).await;
-            tokio::select! {
-                () = self.changed.notified() => {}
-                Ok(()) = self.keeper.changed() => {}
-                () = sleep(longest) => {}
-            }
-        }
-    }
-
-    async fn pass(&mut self) {
-        let objects = Objects {
-            setup: self.setup.borrow().clone(),
-            none_ready_since: self.last.none_ready_since,
-            ..(self.objects)()
-        };
-        let keeper = self.keeper.borrow_and_update().clone();
+    async fn pass(&mut self, objects: Objects, keeper: ApiResult<Report>, now: Time) {
+        let vitals = &self.reporter.vitals;
+        vitals.turned.send_replace(Instant::now());
         let no_report = keeper.as_ref().err().cloned();
         // Half a picture would raise findings that the other half explains.
         if objects
@@ -97,15 +90,12 @@ impl Diagnoser {
             .any(|it| it.kind == FailureKind::Pending)
         {
             self.last.is_settled = false;
-            return self.reporter.reporter.probes.turned(Instant::now());
+            return;
         }
-        let (settings, now) = (self.settings.clone(), self.client.now());
         if objects.claims.failure.is_none() {
-            self.reporter
-                .reporter
-                .metrics
-                .succeeded(Part::Diagnosis, now);
+            vitals.last_success.send_replace(now);
         }
+        let settings = self.settings.clone();
         let earlier = std::mem::take(&mut self.last).attempts;
         // Tenants decide how long this takes, so it must hold up neither the keeper nor the probes.
         let pass = spawn_blocking(move || {
@@ -119,20 +109,22 @@ impl Diagnoser {
         });
         self.last = pass.await.expect("a pass does not panic");
         self.reporter
-            .pass_ended(&self.last, no_report.as_ref(), &self.settings, now);
+            .diagnosed(&self.last, no_report.as_ref(), &self.settings, now);
+        for notice in self.told.news(&self.last.waiting, now) {
+            self.reporter.send(notice);
+        }
     }
 }
 
 /// For a diagnosis that has no keeper in its process. No watch tells that the keeper's pod has gone, so each recheck asks.
-pub fn follow_the_keeper_s_report(
+fn follow_the_keeper_s_report(
     tasks: &mut JoinSet<()>,
-    client: &Client,
-    settings: &Settings,
+    client: Client,
+    settings: Settings,
 ) -> watch::Receiver<ApiResult<Report>> {
     let (reports, latest) = watch::channel(Err(Failure::pending()));
     let (changed, recheck) = (Arc::new(Notify::new()), settings.recheck());
-    Watches::new(client, tasks, settings, &changed).wake_on_the_keeper_s_report(settings);
-    let (client, settings) = (client.clone(), settings.clone());
+    Watches::new(&client, tasks, &settings, &changed).wake_on_the_keeper_s_report(&settings);
     tasks.spawn(async move {
         loop {
             let report = client.report(&settings, Part::Keeper).await;
@@ -141,7 +133,7 @@ pub fn follow_the_keeper_s_report(
                 .is_err_and(|it| it.kind == FailureKind::Unavailable);
             // What cannot be seen has not cleared.
             if !is_unreachable || reports.borrow().is_err() {
-                reports.send_modify(|known| *known = report);
+                let _ = reports.send(report);
             }
             sleep(SHORTEST_PAUSE.min(recheck)).await;
             let _ = timeout(recheck, changed.notified()).await;

@@ -14,7 +14,7 @@ use crate::azure::Azure;
 use crate::k8s::{Client, Watches};
 use crate::keep::audit::next_deadline;
 use crate::model::time::earliest;
-use crate::model::{Background, Lookups, Mode, Questions, Settings};
+use crate::model::{Background, Lookups, Mode, Part, Questions, Settings};
 use crate::telemetry::{KeeperReporter, Reporter};
 
 pub struct Keeper {
@@ -22,7 +22,7 @@ pub struct Keeper {
     pub reporter: KeeperReporter,
     /// This process has stopped a Karpenter pod.
     pub has_restarted: bool,
-    schedule: Schedule,
+    pub schedule: Schedule,
     questions: watch::Sender<Questions>,
     answers: watch::Receiver<Arc<Lookups>>,
 }
@@ -34,7 +34,6 @@ impl Keeper {
         client: Client,
         settings: Settings,
         azure: Option<Azure>,
-        reporter: Reporter,
     ) -> Self {
         let schedule = Schedule::new(settings.recheck());
         let (urgent, background) = (&schedule.urgent, &schedule.background);
@@ -57,7 +56,7 @@ impl Keeper {
         let inventories = watches.for_the_keeper(&settings);
         let background = move || inventories(polled.borrow().clone());
         Self {
-            reporter: KeeperReporter::new(reporter),
+            reporter: KeeperReporter::new(Reporter::start(tasks, Part::Keeper, &client, &settings)),
             reconciler: Reconciler::new(Live::new(client, background), settings),
             has_restarted: false,
             questions,
@@ -83,7 +82,6 @@ impl Keeper {
         if self.reconciler.account_for_joins(&outcome.look) {
             self.schedule.urgent.notify_one();
         }
-        let client = &self.reconciler.cluster.client;
         let facts = self.reconciler.facts(&outcome);
         let mut deadline = earliest([outcome.plan.wake, next_deadline(&facts)]);
         // The other commands look things up once, and print their findings when they end.
@@ -95,14 +93,10 @@ impl Keeper {
                     .intends(forecast(&self.reconciler, &outcome.look).await);
             }
         }
-        let time_left = deadline.map(|time| time - client.now());
-        self.schedule.end_pass(&outcome, time_left);
+        let now = self.reconciler.cluster.client.now();
+        self.schedule
+            .end_pass(&outcome.look.snapshot, deadline, now);
         outcome
-    }
-
-    /// Returns when there is a reason for another pass.
-    pub async fn wait(&mut self) {
-        self.schedule.wait().await;
     }
 }
 

@@ -1,4 +1,4 @@
-//! The operator's two loops: the [`Keeper`], which `sync` and `rotate` share, and the [`Diagnoser`].
+//! The operator's two loops: the [`Keeper`], which `sync` and `rotate` share, and [the diagnosis's](start_diagnosis).
 //!
 //! kube's `Controller` is not used. It reconciles each object of one kind, and here there is one subject, the target
 //! Secret, which may not exist yet. A `Controller` also runs until it is stopped, where `sync` must look at each
@@ -16,7 +16,7 @@ mod simulation;
 mod tasks;
 
 pub use cluster::Live;
-pub use diagnoser::{Diagnoser, follow_the_keeper_s_report};
+pub use diagnoser::start_diagnosis;
 pub use dry_run::forecast;
 pub use keeper::Keeper;
 pub use pass::{Outcome, Reconciler};

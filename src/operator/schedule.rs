@@ -15,10 +15,9 @@ use leaky_bucket::RateLimiter;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use super::pass::Outcome;
 use crate::keep::memory::Recheck;
-use crate::model::FailureKind;
 use crate::model::time::{DAY, SECOND, Span, Time, backoff, earliest};
+use crate::model::{FailureKind, Snapshot};
 
 /// An outage costs one request a try, so its end can be noticed soon.
 const LONGEST_OUTAGE_PAUSE: Span = Span::seconds(10);
@@ -31,8 +30,8 @@ pub struct Schedule {
     background_limiter: RateLimiter,
     recheck: Duration,
     next_recheck: Instant,
-    /// When the last pass asked for the next.
-    next_wake: Option<Instant>,
+    /// The next recheck, unless the last pass asked for one sooner.
+    next_wake: Instant,
     failing_since: Option<Time>,
 }
 
@@ -45,7 +44,7 @@ impl Schedule {
             background_limiter: limiter(5, Duration::from_secs(2)),
             recheck,
             next_recheck: Instant::now(),
-            next_wake: None,
+            next_wake: Instant::now(),
             failing_since: None,
         }
     }
@@ -60,16 +59,18 @@ impl Schedule {
         Recheck::All
     }
 
-    /// `deadline` is the time left until the plan or the findings would change by themselves.
-    pub fn end_pass(&mut self, outcome: &Outcome, deadline: Option<Span>) {
-        let pause = earliest([deadline, self.pause_after_failed_read(outcome)]);
-        let pause = pause.map(|pause| pause.to_std().unwrap_or_default().min(self.recheck));
+    /// `deadline` is when the plan or the findings would change by themselves.
+    pub fn end_pass(&mut self, snapshot: &Snapshot, deadline: Option<Time>, now: Time) {
+        let wake = earliest([deadline, self.retry_of_failed_read(snapshot, now)]);
+        let pause = wake.map_or(self.recheck, |time| {
+            (time - now).to_std().unwrap_or_default()
+        });
         // Timers and the wall clock differ a little, and a pass that comes early finds nothing due.
-        self.next_wake = pause.map(|pause| Instant::now() + pause + Duration::from_millis(1));
+        let wake = Instant::now() + pause.min(self.recheck) + Duration::from_millis(1);
+        self.next_wake = wake.min(self.next_recheck);
     }
 
-    fn pause_after_failed_read(&mut self, outcome: &Outcome) -> Option<Span> {
-        let (snapshot, now) = (&outcome.look.snapshot, outcome.look.now);
+    fn retry_of_failed_read(&mut self, snapshot: &Snapshot, now: Time) -> Option<Time> {
         if snapshot.is_complete() {
             self.failing_since = None;
             return None;
@@ -79,12 +80,11 @@ impl Schedule {
             _ => DAY,
         };
         let since = *self.failing_since.get_or_insert(now);
-        Some(backoff(since, now, SECOND / 4, longest) - now)
+        Some(backoff(since, now, SECOND / 4, longest))
     }
 
-    pub async fn wait(&mut self) {
-        let recheck = self.next_recheck;
-        let timer = self.next_wake.map_or(recheck, |wake| wake.min(recheck));
+    /// Returns when there is a reason for another pass.
+    pub async fn wait(&self) {
         let urgent = async {
             self.urgent.notified().await;
             self.urgent_limiter.acquire_one().await;
@@ -97,7 +97,7 @@ impl Schedule {
         tokio::select! {
             () = urgent => {}
             () = background => {}
-            () = sleep_until(timer) => {}
+            () = sleep_until(self.next_wake) => {}
         }
     }
 }

@@ -1,36 +1,27 @@
-//! What the diagnosis reports: its findings, and an Event for a workload that waits.
+//! What the diagnosis reports: its findings, its metrics, and an Event for a workload that waits.
 
-use std::collections::BTreeMap;
-use std::time::Instant;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
+use super::metrics::Gauge;
 use super::report::Reporter;
 use crate::diagnose::Summary;
 use crate::diagnose::rows::WaitingRow;
 use crate::k8s::Notice;
+use crate::model::text::prefixed;
 use crate::model::time::{MINUTE, Span, Time, within};
 use crate::model::{Failure, FailureKind, Problem, Reason, Report, Settings, in_order};
 
 /// Half an Event's life, so that there always is one.
 const REPEAT: Span = Span::minutes(30);
 const MOST_IN_A_MINUTE: usize = 10;
+/// Of `joinkeeper_pods_waiting`. The longest waits come first.
+const MOST_SERIES: usize = 200;
 
-pub struct DiagnosisReporter {
-    pub reporter: Reporter,
-    told: Told,
-}
-
-impl DiagnosisReporter {
-    pub fn new(reporter: Reporter) -> Self {
-        Self {
-            reporter,
-            told: Told::default(),
-        }
-    }
-
+impl Reporter {
     /// `no_report` is why the keeper's is not used, if it is not.
-    pub fn pass_ended(
+    pub fn diagnosed(
         &mut self,
         summary: &Summary,
         no_report: Option<&Failure>,
@@ -46,27 +37,45 @@ impl DiagnosisReporter {
             ..Report::default()
         };
         report.unchecked.extend(missing.map(ToString::to_string));
-        self.reporter.probes.turned(Instant::now());
-        self.reporter.probes.became_ready();
-        self.reporter.metrics.set_diagnosis(summary);
-        self.reporter.report(report, now, |reason, message| {
-            (!settings.read_only).then(|| Notice::on_the_secret(settings, reason, message, now))
+        self.vitals.is_ready.send_replace(true);
+        measure(summary);
+        self.report(report, now, |reason, message| {
+            Some(Notice::on_the_secret(settings, reason, message, now))
         });
-        if !settings.read_only {
-            for notice in self.told.news(&summary.waiting, now) {
-                self.reporter.send(notice);
-            }
+    }
+}
+
+fn measure(summary: &Summary) {
+    let usable = Gauge::new(
+        "joinkeeper_nodepool_usable",
+        "1 while the NodePool would add a node, else 0.",
+        &["nodepool"],
+    );
+    for pool in &summary.pools {
+        usable.record(&[&pool.name], pool.usable);
+    }
+    let waiting = Gauge::new(
+        "joinkeeper_pods_waiting",
+        "Pods whose node is held up, by the step that holds it up.",
+        &["namespace", "step"],
+    );
+    let mut shown = BTreeSet::new();
+    for row in summary.waiting.iter().filter(|it| it.is_held_up) {
+        let series = (&row.namespace, row.step);
+        if shown.len() < MOST_SERIES || shown.contains(&series) {
+            shown.insert(series);
+            waiting.record(&[&row.namespace, &prefixed("", row.step)], row.pods);
         }
     }
 }
 
 /// When each Event `WaitingForNode` was last written, by its namespace, its pod's UID and its message.
 #[derive(Default)]
-struct Told(BTreeMap<(String, Option<String>, String), Time>);
+pub struct Told(BTreeMap<(String, Option<String>, String), Time>);
 
 impl Told {
     /// The Events to write now. The namespace that has had the fewest comes first, so that none can take them all.
-    fn news(&mut self, waiting: &[WaitingRow], now: Time) -> Vec<Notice> {
+    pub fn news(&mut self, waiting: &[WaitingRow], now: Time) -> Vec<Notice> {
         self.0.retain(|_, at| within(REPEAT, *at, now));
         let lately = self.0.values().filter(|at| within(MINUTE, **at, now));
         let room = MOST_IN_A_MINUTE.saturating_sub(lately.count());

@@ -1,10 +1,14 @@
-//! What the keeper reports: its writes, the cluster's events, and its findings.
+//! What the keeper reports: its writes, the cluster's events, its findings and its metrics.
 
 use std::time::Instant;
 
+use prometheus::{IntCounter, IntCounterVec};
+use strum::VariantArray;
 use tracing::info;
 
+use super::metrics::{Gauge, counter};
 use super::report::Reporter;
+use super::vitals::Vitals;
 use crate::k8s::Notice;
 use crate::keep::audit::open_joins;
 use crate::keep::description::Description;
@@ -12,7 +16,9 @@ use crate::keep::report::report;
 use crate::keep::{Assessment, Facts, Verdict};
 use crate::model::text::clean;
 use crate::model::time::Time;
-use crate::model::{Baseline, EventKind, Fingerprint, Reason, Write, in_order};
+use crate::model::{
+    Baseline, ClusterEvent, EventKind, Fingerprint, Reason, Trigger, Write, in_order,
+};
 
 pub struct KeeperReporter {
     pub reporter: Reporter,
@@ -21,6 +27,9 @@ pub struct KeeperReporter {
     /// How many were open at the end of the last pass.
     unexpected_joins: usize,
     intentions: Vec<String>,
+    rotations: IntCounterVec,
+    cluster_events: IntCounterVec,
+    evictions: IntCounter,
 }
 
 /// Rotations and cluster events are counted from the stored state, whichever copy made them.
@@ -31,11 +40,37 @@ struct Seen {
 
 impl KeeperReporter {
     pub fn new(reporter: Reporter) -> Self {
+        let rotations = counter(
+            "joinkeeper_rotations_total",
+            "Changes of the published token.",
+            &["trigger"],
+        );
+        let cluster_events = counter(
+            "joinkeeper_cluster_events_total",
+            "Node image upgrades and cluster starts.",
+            &["kind"],
+        );
+        let evictions = counter(
+            "joinkeeper_evictions_total",
+            "Karpenter pods that this process evicted or deleted.",
+            &[],
+        );
+        // A counter that first appears at 1 shows no increase.
+        for trigger in Trigger::VARIANTS {
+            rotations.with_label_values(&[trigger.to_string()]);
+        }
+        for kind in EventKind::VARIANTS {
+            cluster_events.with_label_values(&[kind.to_string()]);
+        }
+        measure_drift(false);
         Self {
             reporter,
             seen: None,
             unexpected_joins: 0,
             intentions: Vec::new(),
+            rotations,
+            cluster_events,
+            evictions: evictions.with_label_values::<&str>(&[]),
         }
     }
 
@@ -49,15 +84,12 @@ impl KeeperReporter {
             self.reporter.send(notice);
         }
         if write.stops_a_pod() {
-            self.reporter.metrics.evictions.inc();
+            self.evictions.inc();
         }
     }
 
     pub fn observed(&mut self, facts: &Assessment) {
-        let Reporter {
-            metrics, probes, ..
-        } = &self.reporter;
-        probes.turned(Instant::now());
+        self.reporter.vitals.turned.send_replace(Instant::now());
         if facts.snapshot.target.is_err() {
             return;
         }
@@ -73,7 +105,9 @@ impl KeeperReporter {
             && seen.token.as_ref() != Some(&record.token)
         {
             seen.token = Some(record.token.clone());
-            metrics.rotations(trigger).inc();
+            self.rotations
+                .with_label_values(&[trigger.to_string()])
+                .inc();
         }
         let counted = std::mem::replace(&mut seen.event_sequence, event_sequence);
         for event in baseline
@@ -92,7 +126,9 @@ impl KeeperReporter {
             if let Some(notice) = notice(facts, reason, message) {
                 self.reporter.send(Notice { key, ..notice });
             }
-            metrics.cluster_events(event.kind).inc();
+            self.cluster_events
+                .with_label_values(&[event.kind.to_string()])
+                .inc();
         }
     }
 
@@ -104,7 +140,7 @@ impl KeeperReporter {
         // What cannot be seen has not cleared.
         let is_unproven = |value| matches!(facts.verdict(value), Verdict::Unknown(_));
         if (facts.in_use().any(is_unproven) || !facts.snapshot.is_complete())
-            && let Ok(last) = &*self.reporter.reports.borrow()
+            && let Ok(last) = &*self.reporter.vitals.report.borrow()
         {
             let held = last
                 .findings
@@ -118,9 +154,9 @@ impl KeeperReporter {
         if unexpected_joins > std::mem::replace(&mut self.unexpected_joins, unexpected_joins) {
             self.reporter.forget(Reason::UnexpectedJoin);
         }
-        self.reporter.metrics.set_token(facts);
+        measure(facts, &self.reporter.vitals);
         if facts.published_works() || facts.uses_no_token() {
-            self.reporter.probes.became_ready();
+            self.reporter.vitals.is_ready.send_replace(true);
         }
         self.reporter.report(report, facts.now, |reason, message| {
             notice(facts, reason, message)
@@ -139,11 +175,80 @@ impl KeeperReporter {
     }
 }
 
-/// An Event on the target Secret. `None` while nothing is to be written.
+/// An Event on the target Secret. `None` while that is paused, or cannot be read.
 fn notice(facts: &Assessment, reason: &'static str, message: String) -> Option<Notice> {
     let paused = facts.target.is_some_and(|target| target.paused);
-    (!facts.settings.read_only && facts.snapshot.target.is_ok() && !paused).then(|| Notice {
+    (facts.snapshot.target.is_ok() && !paused).then(|| Notice {
         uid: facts.target.map(|target| target.uid.clone()),
         ..Notice::on_the_secret(facts.settings, reason, message, facts.now)
     })
+}
+
+fn measure(facts: &Facts, vitals: &Vitals) {
+    let secret = match facts.published_verdict() {
+        _ if facts.uses_no_token() => None,
+        Some(Verdict::Works(_)) => Some(true),
+        Some(Verdict::Dead(_)) => Some(false),
+        None if facts.snapshot.target.is_ok() => Some(false),
+        _ => None,
+    };
+    let valid = Gauge::new(
+        "joinkeeper_token_valid",
+        "1 while the holder's token passes its check; absent when unknown.",
+        &["holder"],
+    );
+    if let Some(works) = secret {
+        valid.record(&["secret"], works);
+    }
+    if facts.may_hold_dead() {
+        valid.record(&["karpenter"], false);
+    } else if facts.snapshot.target.is_ok() && facts.karpenter_ready() && facts.holds_working() {
+        valid.record(&["karpenter"], true);
+    }
+
+    // What follows keeps its last value through a failed read.
+    if !facts.snapshot.is_complete() {
+        return;
+    }
+    measure_drift(facts.has_drift());
+    Gauge::new(
+        "joinkeeper_token_expiration_timestamp_seconds",
+        "The earliest expiry among the published and held tokens; absent for never.",
+        &[],
+    )
+    .record_time(facts.first_expiry(facts.held.iter().chain(facts.published)));
+    Gauge::new(
+        "joinkeeper_last_join_timestamp_seconds",
+        "When a node last joined with the held token; absent when none is known.",
+        &[],
+    )
+    .record_time(facts.audit.last_join(facts));
+    if let Some(record) = facts.publication.record() {
+        Gauge::new(
+            "joinkeeper_token_published_timestamp_seconds",
+            "When the token was put in the Secret; absent until then.",
+            &[],
+        )
+        .record_time(Some(record.published_at));
+    }
+    let last_event = Gauge::new(
+        "joinkeeper_last_cluster_event_timestamp_seconds",
+        "When a cluster event was last seen; absent for never.",
+        &["kind"],
+    );
+    for ClusterEvent { kind, at, .. } in facts.stored.last_events() {
+        last_event.record(&[kind.into()], at.timestamp());
+    }
+    if secret.is_some() || facts.uses_no_token() {
+        vitals.last_success.send_replace(facts.now);
+    }
+}
+
+fn measure_drift(has_drift: bool) {
+    Gauge::new(
+        "joinkeeper_token_drift",
+        "1 while Karpenter holds a token that is dead, unknown or due for its restart.",
+        &[],
+    )
+    .record(&[], has_drift);
 }

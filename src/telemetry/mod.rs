@@ -5,12 +5,12 @@
 mod diagnosis;
 mod keeper;
 mod metrics;
-mod probes;
 mod report;
 mod server;
+mod vitals;
 
-pub use diagnosis::DiagnosisReporter;
+pub use diagnosis::Told;
 pub use keeper::KeeperReporter;
-pub use metrics::Metrics;
 pub use report::Reporter;
 pub use server::serve;
+pub use vitals::Vitals;

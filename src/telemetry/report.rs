@@ -5,17 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::{Itertools, chain};
-use tokio::sync::{mpsc, watch};
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::{error, info, warn};
 
-use super::metrics::Metrics;
-use super::probes::Probes;
+use super::vitals::Vitals;
 use crate::k8s::{Client, Notice};
 use crate::model::text::abridged;
 use crate::model::time::{Time, after, earliest, stamp};
-use crate::model::{ApiResult, Failure, Finding, Part, Reason, Report, Settings};
+use crate::model::{Finding, Part, Reason, Report, Settings};
 
 const EVENT_QUEUE: usize = 64;
 /// How long an ending command waits for its Events to be stored.
@@ -26,14 +25,10 @@ const LONGEST_TEXT: usize = 64 << 10;
 
 /// Remembers what it has last reported, to tell a change from a repeat.
 pub struct Reporter {
-    pub part: Part,
-    pub metrics: Arc<Metrics>,
-    pub probes: Arc<Probes>,
-    /// The latest report. It is pending until the first pass has ended.
-    pub reports: watch::Sender<ApiResult<Report>>,
-    pod: String,
+    pub vitals: Arc<Vitals>,
     events: mpsc::Sender<Notice>,
-    sender: JoinHandle<()>,
+    /// The task that stores the Events, if there is one.
+    sender: JoinSet<()>,
     /// The findings that hold, each since when.
     holding: BTreeMap<Reason, Time>,
     /// Those of them that have been logged.
@@ -41,40 +36,34 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(part: Part, client: &Client, settings: &Settings, metrics: Arc<Metrics>) -> Self {
+    /// Starts the tasks that store the Events and the report. A dry run has neither, and so writes nothing.
+    pub fn start(
+        tasks: &mut JoinSet<()>,
+        part: Part,
+        client: &Client,
+        settings: &Settings,
+    ) -> Self {
+        let vitals = Arc::new(Vitals::new(part, settings.recheck()));
         let (events, queue) = mpsc::channel(EVENT_QUEUE);
-        let probes = Arc::new(Probes::new(settings.recheck()));
+        let mut sender = JoinSet::new();
         if settings.read_only {
-            probes.became_ready();
+            vitals.is_ready.send_replace(true);
+        } else {
+            sender.spawn(send_events(client.clone(), queue));
+            tasks.spawn(store(client.clone(), settings.clone(), vitals.clone()));
         }
         Self {
-            part,
-            metrics,
-            probes,
-            reports: watch::Sender::new(Err(Failure::pending())),
-            pod: client.own_pod(settings),
+            vitals,
             events,
-            sender: tokio::spawn(send_events(client.clone(), queue)),
+            sender,
             holding: BTreeMap::new(),
             reported: BTreeSet::new(),
         }
     }
 
-    /// Keeps the report in its `ConfigMap` from now on.
-    pub fn store_reports(&self, tasks: &mut JoinSet<()>, client: &Client, settings: &Settings) {
-        if !settings.read_only {
-            tasks.spawn(store(
-                client.clone(),
-                settings.clone(),
-                self.part,
-                self.reports.subscribe(),
-            ));
-        }
-    }
-
-    pub async fn flush(self) {
+    pub async fn flush(mut self) {
         drop(self.events);
-        let _ = timeout(FLUSH, self.sender).await;
+        let _ = timeout(FLUSH, self.sender.join_next()).await;
     }
 
     /// A full queue drops the Event; the log has it.
@@ -90,16 +79,12 @@ impl Reporter {
     /// `notice` makes an Event, if one is to be written. Returns when a finding will have lasted long enough to be logged.
     pub fn report(
         &mut self,
-        mut report: Report,
+        report: Report,
         now: Time,
         notice: impl Fn(&'static str, String) -> Option<Notice>,
     ) -> Option<Time> {
-        let reasons: BTreeSet<_> = report
-            .findings
-            .iter()
-            .map(|finding| finding.reason)
-            .collect();
-        self.holding.retain(|reason, _| reasons.contains(reason));
+        let holds = |reason: &Reason| report.findings.iter().any(|it| it.reason == *reason);
+        self.holding.retain(|reason, _| holds(reason));
         let mut next_report = None;
         for finding in &report.findings {
             let since = *self.holding.entry(finding.reason).or_insert(now);
@@ -115,16 +100,12 @@ impl Reporter {
                 });
             }
         }
-        for reason in self
-            .reported
-            .extract_if(.., |reason| !reasons.contains(reason))
-        {
+        for reason in self.reported.extract_if(.., |reason| !holds(reason)) {
             info!(%reason, "cleared");
         }
-        self.metrics.set_findings(self.part, reasons);
-        report.pod.clone_from(&self.pod);
         let report = Ok(report);
-        self.reports
+        self.vitals
+            .report
             .send_if_modified(|known| std::mem::replace(known, report) != *known);
         next_report
     }
@@ -155,18 +136,16 @@ async fn send_events(client: Client, mut queue: mpsc::Receiver<Notice>) {
 }
 
 /// A failure to write stops nothing. Each recheck looks whether the `ConfigMap` still has the report.
-async fn store(
-    client: Client,
-    settings: Settings,
-    part: Part,
-    mut reports: watch::Receiver<ApiResult<Report>>,
-) {
+async fn store(client: Client, settings: Settings, vitals: Arc<Vitals>) {
+    let part = vitals.part;
+    let mut reports = vitals.report.subscribe();
     let mut failing = false;
     loop {
         let _ = timeout(settings.recheck(), reports.changed()).await;
-        let Ok(report) = reports.borrow_and_update().clone() else {
+        let Ok(mut report) = reports.borrow_and_update().clone() else {
             continue;
         };
+        report.pod = client.own_pod(&settings);
         let outcome = match client.has_report(&settings, part, &report).await {
             Ok(true) => continue,
             Ok(false) => {

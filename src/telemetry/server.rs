@@ -13,8 +13,8 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
-use super::metrics::Metrics;
-use super::probes::Probes;
+use super::metrics;
+use super::vitals::Vitals;
 
 const MOST_CONNECTIONS: usize = 64;
 const LARGEST_REQUEST: usize = 16 * 1024;
@@ -24,7 +24,7 @@ const NOT_FOUND: &str = "try /metrics, /healthz or /readyz\n";
 const NOT_ALIVE: &str = "the loop has stopped turning\n";
 const NOT_READY: &str = "the Secret has not held a working token yet, or the cluster is still being read; run `joinkeeper status`\n";
 
-pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, probes: Vec<Arc<Probes>>) {
+pub async fn serve(listener: TcpListener, halves: Vec<Arc<Vitals>>) {
     let mut open: VecDeque<JoinHandle<()>> = VecDeque::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -36,9 +36,9 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, probes: Vec<Arc
         if open.len() >= MOST_CONNECTIONS {
             open.drain(..1).for_each(|oldest| oldest.abort());
         }
-        let (metrics, probes) = (metrics.clone(), probes.clone());
+        let halves = halves.clone();
         open.push_back(tokio::spawn(async move {
-            let service = service_fn(|request| ready(answer(&request, &metrics, &probes)));
+            let service = service_fn(|request| ready(answer(&request, &halves)));
             let connection = http1::Builder::new()
                 .keep_alive(false)
                 .max_buf_size(LARGEST_REQUEST)
@@ -50,26 +50,20 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, probes: Vec<Arc
     }
 }
 
-fn answer<B>(
-    request: &Request<B>,
-    metrics: &Metrics,
-    probes: &[Arc<Probes>],
-) -> http::Result<Response<String>> {
+fn answer<B>(request: &Request<B>, halves: &[Arc<Vitals>]) -> http::Result<Response<String>> {
     let down = StatusCode::SERVICE_UNAVAILABLE;
     let (status, body) = match request.uri().path() {
         _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
-            (StatusCode::METHOD_NOT_ALLOWED, "use GET\n".to_owned())
+            (StatusCode::METHOD_NOT_ALLOWED, "use GET\n")
         }
-        "/metrics" => (StatusCode::OK, metrics.text()),
-        "/healthz" if !probes.iter().all(|it| it.is_alive(Instant::now())) => {
-            (down, NOT_ALIVE.to_owned())
-        }
-        "/readyz" if !probes.iter().all(|it| it.is_ready()) => (down, NOT_READY.to_owned()),
-        "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".to_owned()),
-        _ => (StatusCode::NOT_FOUND, NOT_FOUND.to_owned()),
+        "/metrics" => (StatusCode::OK, &*metrics::text(halves)),
+        "/healthz" if !halves.iter().all(|it| it.is_alive(Instant::now())) => (down, NOT_ALIVE),
+        "/readyz" if !halves.iter().all(|it| *it.is_ready.borrow()) => (down, NOT_READY),
+        "/healthz" | "/readyz" => (StatusCode::OK, "ok\n"),
+        _ => (StatusCode::NOT_FOUND, NOT_FOUND),
     };
     Response::builder()
         .status(status)
         .header(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")
-        .body(body)
+        .body(body.to_owned())
 }
