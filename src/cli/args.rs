@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
@@ -14,8 +15,8 @@ use crate::azure::{AzureSettings, ClusterId, CredentialKind};
 use crate::model::text::{clean_name, prefixed, quoted};
 use crate::model::time::Span;
 use crate::model::{
-    MOST_ENTRIES, Mode, Part, RestartMode, Settings, SharedSettings, Source, USUAL_NAMESPACE,
-    USUAL_SELECTOR, Version,
+    Location, MOST_ENTRIES, Mode, Part, RestartMode, Settings, SharedSettings, Source,
+    USUAL_NAMESPACE, USUAL_SELECTOR, Version,
 };
 
 const SECRET_NAME: &str = "karpenter-bootstrap-token";
@@ -81,7 +82,7 @@ pub struct Args {
     rotate_on: EventKinds,
     /// Longest time between two reconciles
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = values::interval, help_heading = "Token")]
-    pub recheck_interval: Span,
+    pub recheck_interval: Duration,
 
     /// How Karpenter is restarted when it must be [default: as recorded, else evict]
     #[arg(long, value_name = "MODE", help_heading = "Karpenter")]
@@ -115,14 +116,14 @@ pub struct Args {
     azure_api_version: String,
     /// Time between two polls
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = values::interval, help_heading = "Azure")]
-    azure_poll_interval: Span,
+    azure_poll_interval: Duration,
 
     /// Where `run` serves /metrics, /healthz and /readyz
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9810", value_parser = values::listen, help_heading = "Process")]
     pub listen: SocketAddr,
     /// How long `sync` and `rotate` wait, and `status --all-contexts` for each cluster
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = values::interval, help_heading = "Process")]
-    pub timeout: Span,
+    pub timeout: Duration,
     /// Say what would be changed, and change nothing
     #[arg(long, help_heading = "Process")]
     pub dry_run: bool,
@@ -282,11 +283,11 @@ impl Args {
                     self.token_group.clone()
                 },
                 max_token_age: self.max_token_age.or(defaults.max_token_age),
-                runs_outside: defaults.runs_outside,
                 overlap: self.overlap.unwrap_or(defaults.overlap),
                 restart: self.restart.unwrap_or(defaults.restart),
                 secret_key: secret_key.filter(|key| key != SECRET_KEY),
                 selector: selector.filter(|labels| labels != USUAL_SELECTOR),
+                ..defaults
             },
             namespace: self.namespace().to_owned(),
             kubernetes_version: match self.command {
@@ -296,8 +297,8 @@ impl Args {
                 _ => None,
             },
             secret_name: self.secret_name.clone(),
-            rotate_on: self.rotate_on.0.clone(),
-            recheck_interval: self.recheck_interval,
+            rotate_on: self.rotate_on.clone(),
+            recheck_interval: Span::from_std(self.recheck_interval).unwrap_or_default(),
             max_restarts_per_hour: self.max_restarts_per_hour,
             max_restart_delay: self.max_restart_delay,
             join_timeout: self.join_timeout,
@@ -325,10 +326,10 @@ impl Args {
     }
 
     /// The same arguments, as if they had named this Karpenter.
-    pub fn pointed_at(&self, namespace: &str, selector: &str) -> Self {
+    pub fn pointed_at(&self, found: &Location) -> Self {
         Self {
-            namespace: Some(namespace.to_owned()),
-            selector: (selector != USUAL_SELECTOR).then(|| selector.to_owned()),
+            namespace: Some(found.namespace.clone()),
+            selector: (found.selector != USUAL_SELECTOR).then(|| found.selector.clone()),
             ..self.clone()
         }
     }
@@ -359,7 +360,7 @@ impl Args {
             credential: self.azure_credential,
             endpoint: self.azure_endpoint.clone(),
             api_version: self.azure_api_version.clone(),
-            poll_interval: self.azure_poll_interval.to_std().unwrap_or_default(),
+            poll_interval: self.azure_poll_interval,
         })
     }
 }

@@ -3,24 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use itertools::{Itertools, chain};
-
 use tokio::time::{Instant, sleep};
 
 use super::exit::Fatal;
 use super::{Args, setup};
 use crate::azure::Azure;
 use crate::diagnose::attempts::attempts;
-
-use crate::diagnose::steps::{findings, unchecked};
 use crate::diagnose::{Attempt, Diagnosis, Input};
 use crate::k8s::Client;
-use crate::keep::Facts;
 use crate::keep::memory::Recheck;
 use crate::keep::report::report;
-use crate::model::{
-    Background, Failure, Finding, Location, Mode, Objects, Part, Reason, Report, Settings, in_order,
-};
+use crate::model::{Background, Failure, Location, Mode, Objects, Part, Report, Settings};
 use crate::operator::{Live, Outcome, Reconciler};
 
 /// Long enough to outlast the refusals of a starting API server.
@@ -39,16 +32,6 @@ pub struct Examined {
 }
 
 impl Examined {
-    pub fn facts(&self) -> Facts<'_> {
-        self.reconciler.facts(&self.outcome)
-    }
-
-    /// The API server has answered, if only with a refusal.
-    pub fn was_reached(&self) -> bool {
-        let failure = self.outcome.look.snapshot.target.as_ref().err();
-        failure.is_none_or(Failure::is_denial)
-    }
-
     fn input(&self) -> Input<'_> {
         Input {
             objects: &self.objects,
@@ -60,26 +43,6 @@ impl Examined {
 
     pub fn diagnosis(&self) -> Diagnosis<'_> {
         Diagnosis::new(self.input(), &self.attempts)
-    }
-
-    /// Both halves'. Where AKS runs Karpenter, its token is none of the keeper's business.
-    pub fn findings(&self, diagnosis: &Diagnosis) -> Vec<Finding> {
-        let still_counts = [
-            Reason::RbacDisabled,
-            Reason::ApiUnavailable,
-            Reason::AzureUnavailable,
-        ];
-        let counts = |it: &&Finding| !diagnosis.is_managed() || still_counts.contains(&it.reason);
-        in_order(chain(
-            self.report.findings.iter().filter(counts).cloned(),
-            findings(diagnosis),
-        ))
-    }
-
-    pub fn unchecked(&self) -> Vec<String> {
-        chain(self.report.unchecked.clone(), unchecked(&self.input()))
-            .unique()
-            .collect()
     }
 }
 
@@ -103,16 +66,41 @@ pub async fn examine(
     if let Some(outcome) = polled {
         background.polled(outcome);
     }
-    let first = conclude(keeper?, objects, background).await;
-    let only = match first.reconciler.lookups.karpenters.as_deref() {
-        Some([only]) if args.leaves_karpenter_open() => only.clone(),
-        _ => return Ok(first),
+    let (mut reconciler, mut outcome) = keeper?;
+    follow_up(&mut reconciler, &mut outcome, &background).await;
+    let found_at = match reconciler.lookups.karpenters.as_deref() {
+        Some([only]) if args.leaves_karpenter_open() => Some(only.clone()),
+        _ => None,
     };
-    let keeper = assess(&args.pointed_at(&only.namespace, &only.selector), client).await?;
-    Ok(Examined {
-        found_at: Some(only),
-        ..conclude(keeper, first.objects, first.outcome.look.background).await
-    })
+    if let Some(location) = &found_at {
+        (reconciler, outcome) = assess(&args.pointed_at(location), client).await?;
+        follow_up(&mut reconciler, &mut outcome, &background).await;
+    }
+
+    let snapshot = &outcome.look.snapshot;
+    let settings = reconciler.settings.clone();
+    let mut report = report(&reconciler.facts(&outcome));
+    if snapshot.target.as_ref().is_err_and(Failure::is_denial) {
+        match client.report(&settings, Part::Keeper).await {
+            Ok(stored) => report = stored.for_reader(&settings),
+            Err(failure) => report.unchecked.push(failure.to_string()),
+        }
+    }
+    let mut examined = Examined {
+        objects: objects.with_karpenter(snapshot),
+        reconciler,
+        outcome,
+        report,
+        found_at,
+        attempts: Vec::new(),
+    };
+    examined.attempts = attempts(&examined.input(), &[]);
+    // Karpenter's log comes by way of a kubelet, which may not answer. So it is read only if it may explain something.
+    if examined.diagnosis().has_trouble() {
+        let pods = examined.objects.karpenter_pods.all();
+        examined.objects.log = client.karpenter_errors(&settings, pods).await;
+    }
+    Ok(examined)
 }
 
 /// The keeper's pass.
@@ -121,8 +109,7 @@ type Pass = (Reconciler<Live>, Outcome);
 /// Only the pass finds the operator's recorded settings. It is repeated if they name other objects.
 async fn assess(args: &Args, client: &Client) -> Result<Pass, Fatal> {
     let (mut reconciler, outcome) = assess_with(args.unrecorded(Mode::Status), client).await;
-    let target = outcome.look.snapshot.target();
-    let recorded = target.and_then(|it| it.state.settings.clone());
+    let recorded = setup::recorded(&outcome.look.snapshot);
     let settings = setup::settings(args, Mode::Status, recorded)?;
     let guessed = &reconciler.settings;
     if settings.selector != guessed.selector || settings.secret_key != guessed.secret_key {
@@ -157,46 +144,13 @@ async fn patient_pass(reconciler: &mut Reconciler<Live>) -> Outcome {
     }
 }
 
-async fn conclude(
-    (mut reconciler, mut outcome): Pass,
-    objects: Objects,
-    background: Background,
-) -> Examined {
-    outcome.look.background = background;
+/// Gives a pass what was read beside it, and looks up what that raises.
+async fn follow_up(
+    reconciler: &mut Reconciler<Live>,
+    outcome: &mut Outcome,
+    background: &Background,
+) {
+    outcome.look.background = background.clone();
     outcome.plan = reconciler.replan(&outcome.look);
-    reconciler.follow_up(&outcome).await;
-    let mut report = report(&reconciler.facts(&outcome));
-    let client = &reconciler.cluster.client;
-    let settings = &reconciler.settings;
-    if outcome
-        .look
-        .snapshot
-        .target
-        .as_ref()
-        .is_err_and(Failure::is_denial)
-    {
-        match client.report(settings, Part::Keeper).await {
-            Ok(stored) => report = stored.for_reader(settings),
-            Err(failure) => report.unchecked.push(failure.to_string()),
-        }
-    }
-    let objects = objects.with_karpenter(&outcome.look.snapshot);
-    let mut examined = Examined {
-        reconciler,
-        outcome,
-        objects,
-        report,
-        found_at: None,
-        attempts: Vec::new(),
-    };
-    examined.attempts = attempts(&examined.input(), &[]);
-    // Karpenter's log comes by way of a kubelet, which may not answer. So it is read only if it may explain something.
-    if examined.diagnosis().has_trouble() {
-        let Reconciler {
-            cluster, settings, ..
-        } = &examined.reconciler;
-        let pods = examined.objects.karpenter_pods.all();
-        examined.objects.log = cluster.client.karpenter_errors(settings, pods).await;
-    }
-    examined
+    reconciler.follow_up(outcome).await;
 }

@@ -24,10 +24,10 @@ pub fn is_called(name: &str) -> bool {
 
 /// Adds to the derived definition what would otherwise be repeated on each flag.
 pub fn complete(root: Command) -> Command {
-    let root = with_examples(root)
+    let root = complete_one(root)
         .bin_name(program())
         .args_override_self(true)
-        .mut_args(|flag| as_typed(with_variable(flag)).global(true));
+        .mut_args(|flag| flag.global(true));
     let shared: Vec<Arg> = root.get_arguments().cloned().collect();
     root.mut_subcommands(|command| {
         let name = command.get_name().to_owned();
@@ -35,9 +35,7 @@ pub fn complete(root: Command) -> Command {
         let copies = shared
             .iter()
             .map(|flag| flag.clone().hide(!is_shown(&name, flag)));
-        with_examples(command)
-            .mut_args(|flag| as_typed(with_variable(flag)))
-            .args(copies)
+        complete_one(command).args(copies)
     })
 }
 
@@ -59,23 +57,24 @@ fn is_shown(command: &str, flag: &Arg) -> bool {
     commands.contains(&command)
 }
 
-/// Writes the examples as this program was called.
-fn with_examples(command: Command) -> Command {
+/// Completes a command's own flags, and writes its examples as this program was called.
+fn complete_one(command: Command) -> Command {
     let examples = command
         .get_after_help()
         .map(ToString::to_string)
         .unwrap_or_default();
-    command.after_help(examples.replace("joinkeeper", program()))
+    command
+        .after_help(examples.replace("joinkeeper", program()))
+        .mut_args(with_variable)
+        .mut_args(as_typed)
 }
 
 /// Gives a flag its variable. An empty one means unset, which is how charts and shells leave them.
 fn with_variable(flag: Arg) -> Arg {
-    let Some(name) = flag
-        .get_long()
-        .map(|long| format!("JOINKEEPER_{}", long.to_uppercase().replace('-', "_")))
-    else {
+    let Some(long) = flag.get_long() else {
         return flag;
     };
+    let name = format!("JOINKEEPER_{}", long.to_uppercase().replace('-', "_"));
     if env::var_os(&name).is_some_and(|value| value.is_empty()) {
         flag
     } else {

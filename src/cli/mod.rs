@@ -25,7 +25,7 @@ use crate::model::Health;
 use crate::model::text::redact;
 use args::{Args, Command, Format};
 use exit::{Fatal, exit_code};
-use report::{print, printed};
+use report::print;
 
 pub fn main() -> ExitCode {
     if let Some(completions) = plugin::completions() {
@@ -41,7 +41,7 @@ pub fn main() -> ExitCode {
                 text.trim_start_matches("error: ").trim_end().to_owned(),
             ))
         }
-        Err(help) => printed(help.print()).map(|()| Health::Healthy),
+        Err(help) => print(&help.render().ansi().to_string()).map(|()| Health::Healthy),
     };
     if let Err(fatal) = &outcome {
         let _ = writeln!(std::io::stderr(), "error: {fatal}");
@@ -50,6 +50,7 @@ pub fn main() -> ExitCode {
 }
 
 fn start(args: &Args) -> Result<Health, Fatal> {
+    args.check_shared_flags().map_err(Fatal::Usage)?;
     start_logging(args);
     #[expect(
         deprecated,

@@ -25,7 +25,7 @@ pub async fn run(args: &Args, only: Option<Part>) -> Result<Health, Fatal> {
         runs_outside: !client.in_cluster,
         ..SharedSettings::default()
     };
-    let settings = setup::settings(args, Mode::Operator, Some(defaults))?;
+    let settings = setup::settings(args, Mode::Operator, Some(&defaults))?;
     let no_port = |error| {
         let why = format!("cannot listen on {}: {error}", args.listen);
         Fatal::Usage(why + "; choose another address with --listen")

@@ -13,7 +13,6 @@ use super::report::{self, print};
 use super::{Args, setup};
 use crate::k8s::Kubeconfig;
 use crate::model::Health;
-use crate::model::time::brief;
 
 /// Each cluster takes several connections, and macOS allows a process 256 open files.
 const AT_ONCE: usize = 16;
@@ -49,7 +48,6 @@ async fn of_one(args: &Args, kubeconfig: &Kubeconfig, output: Output) -> Result<
 
 async fn of_all(args: &Args, kubeconfig: &Kubeconfig, output: Output) -> Result<Health, Fatal> {
     args.check_no_cluster_is_named().map_err(Fatal::Usage)?;
-    args.check_shared_flags().map_err(Fatal::Usage)?;
     let mut rows: Vec<Row> = stream::iter(kubeconfig.contexts()?)
         .map(|context| row(args, kubeconfig, context))
         .buffer_unordered(AT_ONCE)
@@ -67,13 +65,12 @@ async fn of_all(args: &Args, kubeconfig: &Kubeconfig, output: Output) -> Result<
 async fn row(args: &Args, kubeconfig: &Kubeconfig, context: String) -> Row {
     let args = args.for_context(&context);
     // Each request has a deadline, but an exec plugin has none.
-    let patience = args.timeout.to_std().unwrap_or_default();
-    let why = match timeout(patience, look(&args, kubeconfig)).await {
+    let why = match timeout(args.timeout, look(&args, kubeconfig)).await {
         Ok(Ok(examined)) => return Row::new(context, &args, &Conclusion::new(&examined)),
         Ok(Err(fatal)) => fatal.to_string(),
         Err(_) => format!(
             "logging in and reading took more than {}, which is --timeout",
-            brief(args.timeout)
+            humantime::format_duration(args.timeout)
         ),
     };
     Row::without_a_cluster(context, &why)

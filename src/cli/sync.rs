@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::args::NOTHING_TO_ROTATE;
 use super::exit::Fatal;
 use super::report::{Screen, print};
+use super::setup::recorded;
 use super::{Args, Command, setup};
 use crate::diagnose::{Input, steps};
 use crate::k8s::Client;
@@ -17,8 +18,8 @@ use crate::keep::findings::{findings, list_of};
 use crate::keep::progress::{SyncOutcome, SyncProgress};
 use crate::keep::revoked::certificates;
 use crate::model::{
-    Finding, Health, Location, Lookups, Mode, Objects, Reason, Settings, SharedSettings, Snapshot,
-    Source, USUAL_NAMESPACE, in_order,
+    Finding, Health, Location, Lookups, Mode, Objects, Reason, Settings, Snapshot, Source,
+    USUAL_NAMESPACE, in_order,
 };
 use crate::operator::{Keeper, forecast, supervised};
 
@@ -28,20 +29,16 @@ const FIRST_CONTACT: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 pub async fn sync(args: &Args) -> Result<Health, Fatal> {
-    let deadline = Instant::now() + args.timeout.to_std().unwrap_or_default();
+    let deadline = Instant::now() + args.timeout;
     let (client, azure) = setup::connect(args).await?;
     let mut first = first_look(args, &client, deadline).await?;
-    let karpenters = if lacks_karpenter(&first) {
-        search(args, &client).await
-    } else {
-        None
-    };
+    let karpenters = search(args, &client, &first).await;
     let found_at = choose(args, karpenters.as_deref().unwrap_or_default())?;
     let mut args = args.clone();
     if let Some(location) = &found_at {
         // Before any write, since the summary may be minutes away.
         print(&format!("{location}\n"))?;
-        args = args.pointed_at(&location.namespace, &location.selector);
+        args = args.pointed_at(location);
         first = first_look(&args, &client, deadline).await?;
     }
     let mut settings = settings_for(&args, &first)?;
@@ -53,7 +50,7 @@ pub async fn sync(args: &Args) -> Result<Health, Fatal> {
     };
     settings.unattended = lookups.is_unattended(recorded(&first));
     let (mut tasks, polls_azure) = (JoinSet::new(), azure.is_some());
-    let mut operator = Keeper::start(&mut tasks, client, settings, azure);
+    let mut operator = Keeper::start(&mut tasks, client.clone(), settings, azure);
     operator.reconciler.lookups = Arc::new(lookups);
     let mut progress = SyncProgress::default();
     let mut said = None;
@@ -79,23 +76,23 @@ pub async fn sync(args: &Args) -> Result<Health, Fatal> {
         let _ = timeout_at(deadline, timeout(LONGEST_WAIT, operator.schedule.wait())).await;
     };
 
-    let revoked = match &operator.reconciler.settings.mode {
-        Mode::Rotate {
-            revoke: true,
-            earlier,
-        } if !args.dry_run => Some(earlier.clone()),
-        _ => None,
-    };
-    if revoked.is_some() {
+    let reconciler = &mut operator.reconciler;
+    let mut revoked = None;
+    if let Mode::Rotate {
+        revoke: true,
+        earlier,
+    } = reconciler.settings.mode.clone()
+        && !args.dry_run
+    {
         // The certificate requests come last, so that they do not delay a revocation.
-        let requests = operator.reconciler.cluster.client.requests().list().await;
-        outcome.look.background.requests = requests.whole();
-        operator.reconciler.follow_up(&outcome).await;
+        outcome.look.background.requests = client.requests().list().await.whole();
+        reconciler.follow_up(&outcome).await;
+        revoked = Some(certificates(&reconciler.facts(&outcome), &earlier));
     }
-    let facts = operator.reconciler.facts(&outcome);
+    let facts = reconciler.facts(&outcome);
     let findings = with_karpenter_s(&facts);
     let outcome = if args.dry_run {
-        SyncOutcome::of_dry_run(&facts, &forecast(&operator.reconciler, &outcome.look).await)
+        SyncOutcome::of_dry_run(&facts, &forecast(reconciler, &outcome.look).await)
     } else {
         SyncOutcome::new(&facts, &findings, waiting.as_deref())
     };
@@ -106,9 +103,8 @@ pub async fn sync(args: &Args) -> Result<Health, Fatal> {
         outcome.health
     };
     screen.headline(colour, &outcome.headline);
-    outcome.notes.iter().for_each(|note| screen.paragraph(note));
-    if let Some(tokens) = &revoked {
-        screen.paragraph(&certificates(&facts, tokens));
+    for note in outcome.notes.iter().chain(&revoked) {
+        screen.paragraph(note);
     }
     screen.findings(&findings);
     let printed = print(&screen.finish());
@@ -133,26 +129,19 @@ fn with_karpenter_s(facts: &Facts) -> Vec<Finding> {
     )
 }
 
-/// The settings that `run` has recorded.
-fn recorded(first: &Snapshot) -> Option<&SharedSettings> {
-    first.target()?.state.settings.as_ref()
-}
-
-/// Nothing has the usual labels, and no operator has recorded others.
-fn lacks_karpenter(first: &Snapshot) -> bool {
-    recorded(first).is_none_or(|shared| shared.selector.is_none())
+/// Looks for Karpenter if nothing has the usual labels, and no operator has recorded others.
+async fn search(args: &Args, client: &Client, first: &Snapshot) -> Option<Vec<Location>> {
+    let is_missing = recorded(first).is_none_or(|shared| shared.selector.is_none())
         && first.pods.as_ref().is_ok_and(Vec::is_empty)
-        && first.deployments.as_ref().is_ok_and(Vec::is_empty)
-}
-
-/// An account that may not look everywhere may still see the usual place.
-async fn search(args: &Args, client: &Client) -> Option<Vec<Location>> {
+        && first.deployments.as_ref().is_ok_and(Vec::is_empty);
+    if !is_missing {
+        return None;
+    }
     match client.find_karpenters(None).await {
+        // An account that may not look everywhere may still see the usual place.
         Err(_) if args.namespace() != USUAL_NAMESPACE => {
             let found = client.find_karpenters(Some(USUAL_NAMESPACE)).await;
-            found
-                .ok()
-                .filter(|found| !found.is_empty() && !args.leaves_karpenter_open())
+            found.ok().filter(|found| !found.is_empty())
         }
         found => found.ok(),
     }
@@ -160,28 +149,21 @@ async fn search(args: &Args, client: &Client) -> Option<Vec<Location>> {
 
 /// The Karpenter to act on in place of the one that the flags name, if they name none.
 fn choose(args: &Args, karpenters: &[Location]) -> Result<Option<Location>, Fatal> {
+    let namespace = args.namespace();
+    let is_open = args.leaves_karpenter_open();
     match karpenters {
         [] => Ok(None),
-        found if !args.leaves_karpenter_open() => {
-            refuse_another_namespace(args, found).map(|()| None)
-        }
-        [only] => Ok(Some(only.clone())),
-        several => Err(Fatal::Usage(
+        [only] if is_open => Ok(Some(only.clone())),
+        several if is_open => Err(Fatal::Usage(
             list_of(several) + "\nChoose one with those flags.",
         )),
+        found if found.iter().any(|it| it.namespace == namespace) => Ok(None),
+        // A token lets its holder act as a node, and `-n` is easily taken for the namespace of the pods that wait.
+        elsewhere => Err(Fatal::Usage(format!(
+            "Karpenter does not run in namespace {namespace}, so no token is put there. --namespace is Karpenter's.\n{}",
+            list_of(elsewhere)
+        ))),
     }
-}
-
-/// A token lets its holder act as a node, and `-n` is easily taken for the namespace of the pods that wait.
-fn refuse_another_namespace(args: &Args, karpenters: &[Location]) -> Result<(), Fatal> {
-    let namespace = args.namespace();
-    if karpenters.iter().any(|it| it.namespace == namespace) {
-        return Ok(());
-    }
-    Err(Fatal::Usage(format!(
-        "Karpenter does not run in namespace {namespace}, so no token is put there. --namespace is Karpenter's.\n{}",
-        list_of(karpenters)
-    )))
 }
 
 fn settings_for(args: &Args, first: &Snapshot) -> Result<Settings, Fatal> {
@@ -202,7 +184,7 @@ fn settings_for(args: &Args, first: &Snapshot) -> Result<Settings, Fatal> {
         },
         _ => Mode::Sync,
     };
-    let settings = setup::settings(args, mode, recorded(first).cloned())?;
+    let settings = setup::settings(args, mode, recorded(first))?;
     if settings.mode.is_rotate() && settings.shared.source == Source::Aks {
         return Err(Fatal::Usage(NOTHING_TO_ROTATE.to_owned()));
     }

@@ -3,43 +3,43 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use humantime::{format_duration, parse_duration};
 use regex_lite::Regex;
 use reqwest::Url;
 use strum::{VariantArray, VariantNames};
 use tracing::level_filters::LevelFilter;
 
 use crate::model::text::is_credential;
-use crate::model::time::{DAY, SECOND, Span, brief};
+use crate::model::time::{DAY, Span, brief};
 use crate::model::{EventKind, Kind, LONGEST_SPAN, is_group};
 
 /// Adds up the terms itself, because humantime panics on a sum that just overflows.
 fn duration(text: &str) -> Option<Duration> {
     let term = Regex::new(r"[^a-zµ]+[a-zµ]*|[a-zµ]+").ok()?;
     term.find_iter(&text.trim().to_lowercase())
-        .map(|term| humantime::parse_duration(term.as_str()).ok())
+        .map(|term| parse_duration(term.as_str()).ok())
         .reduce(|sum, term| Some(sum?.saturating_add(term?)))?
 }
 
-fn span_between(text: &str, shortest: Span, longest: Span) -> Result<Span, String> {
+fn span_between(text: &str, shortest: Duration, longest: Span) -> Result<Span, String> {
     let mut units = text.split(|letter: char| !letter.is_alphabetic());
     if units.any(|unit| unit == "M") {
         return Err("M could mean minutes or months; write m for minutes or d for days, such as 90s, 1h30m or 30d".to_owned());
     }
-    let span =
+    let duration =
         duration(text).ok_or("expected a duration with a unit, such as 90s, 1h30m or 30d")?;
-    let shown = if shortest < SECOND {
-        format!("{}ms", shortest.num_milliseconds())
-    } else {
-        brief(shortest)
-    };
-    Span::from_std(span)
-        .ok()
-        .filter(|span| (shortest..=longest).contains(span))
-        .ok_or(format!("expected {shown} to {}", brief(longest)))
+    match Span::from_std(duration) {
+        Ok(span) if duration >= shortest && span <= longest => Ok(span),
+        _ => Err(format!(
+            "expected {} to {}",
+            format_duration(shortest),
+            brief(longest)
+        )),
+    }
 }
 
 pub fn span(text: &str) -> Result<Span, String> {
-    span_between(text, Span::zero(), LONGEST_SPAN)
+    span_between(text, Duration::ZERO, LONGEST_SPAN)
 }
 
 /// Expiries are written in whole seconds.
@@ -49,11 +49,13 @@ pub fn whole_span(text: &str) -> Result<Span, String> {
 
 /// With less, a new token could be due at once.
 pub fn ttl(text: &str) -> Result<Span, String> {
-    span_between(text, SECOND * 5, LONGEST_SPAN).and_then(|_| whole_span(text))
+    span_between(text, Duration::from_secs(5), LONGEST_SPAN)?;
+    whole_span(text)
 }
 
-pub fn interval(text: &str) -> Result<Span, String> {
-    span_between(text, Span::milliseconds(100), DAY)
+pub fn interval(text: &str) -> Result<Duration, String> {
+    let span = span_between(text, Duration::from_millis(100), DAY)?;
+    Ok(span.to_std().unwrap_or_default())
 }
 
 fn matching(text: &str, pattern: &str, longest: usize, expected: &str) -> Result<String, String> {
@@ -69,6 +71,15 @@ fn matching(text: &str, pattern: &str, longest: usize, expected: &str) -> Result
 
 const DNS_LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
 
+fn dns_name(text: &str, expected: &str) -> Result<String, String> {
+    matching(
+        text,
+        &format!(r"{DNS_LABEL}(\.{DNS_LABEL})*"),
+        253,
+        expected,
+    )
+}
+
 pub fn namespace(text: &str) -> Result<String, String> {
     let expected = "up to 63 lower-case letters, digits and dashes, such as kube-system";
     matching(text, DNS_LABEL, 63, expected)
@@ -81,9 +92,8 @@ pub fn secret_name(text: &str) -> Result<String, String> {
                 .to_owned(),
         );
     }
-    let pattern = format!(r"{DNS_LABEL}(\.{DNS_LABEL})*");
     let expected = "lower-case letters, digits, dashes and dots, such as karpenter-bootstrap-token";
-    matching(text, &pattern, 253, expected)
+    dns_name(text, expected)
 }
 
 /// An object as kubectl takes it: `KIND/NAME`, `KIND NAME` or a pod's name. A kind may be plural, and have its group.
@@ -96,15 +106,7 @@ pub fn object(words: &[String]) -> Result<(Kind, String), String> {
     let kind = kind.map_err(|_| format!("`why` takes KIND/NAME, and the kinds are {kinds}"))?;
     let expected =
         "one object, such as deploy/web, with a name of letters, digits, dashes and dots";
-    Ok((
-        kind,
-        matching(
-            name,
-            &format!(r"{DNS_LABEL}(\.{DNS_LABEL})*"),
-            253,
-            expected,
-        )?,
-    ))
+    Ok((kind, dns_name(name, expected)?))
 }
 
 pub fn secret_key(text: &str) -> Result<String, String> {
@@ -131,22 +133,19 @@ pub fn group(text: &str) -> Result<String, String> {
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct EventKinds(pub Vec<EventKind>);
+/// Under this name clap takes it for one value, and not for a repeated flag.
+pub type EventKinds = Vec<EventKind>;
 
 pub fn event_kinds(text: &str) -> Result<EventKinds, String> {
     // Flags say node-image-upgrade, the metrics node_image_upgrade, and Kubernetes would say NodeImageUpgrade.
     let letters = |word: &str| word.trim().to_lowercase().replace(['-', '_'], "");
     let all = || EventKind::VARIANTS.iter().copied();
     let kind = |word: &str| all().find(|kind| letters(kind.into()) == letters(word));
-    let kinds = if letters(text) == "none" {
-        Some(Vec::new())
-    } else {
-        text.split(',').map(kind).collect()
-    };
-    kinds
-        .map(EventKinds)
-        .ok_or("expected node-image-upgrade, cluster-start, both with a comma, or none".to_owned())
+    if letters(text) == "none" {
+        return Ok(Vec::new());
+    }
+    let kinds: Option<_> = text.split(',').map(kind).collect();
+    kinds.ok_or("expected node-image-upgrade, cluster-start, both with a comma, or none".to_owned())
 }
 
 pub fn log_level(text: &str) -> Result<LevelFilter, String> {
@@ -226,9 +225,9 @@ mod tests {
             "NodeImageUpgrade",
             " NODE-IMAGE-UPGRADE",
         ] {
-            assert_eq!(event_kinds(text).unwrap().0, [EventKind::NodeImageUpgrade]);
+            assert_eq!(event_kinds(text).unwrap(), [EventKind::NodeImageUpgrade]);
         }
-        assert_eq!(event_kinds("None").unwrap().0, []);
+        assert_eq!(event_kinds("None").unwrap(), []);
     }
 
     proptest! {

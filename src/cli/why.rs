@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::args::Output;
 use super::examine::examine;
 use super::exit::Fatal;
+use super::report::conclusion::Conclusion;
 use super::report::{self, print};
 use super::{Args, setup, values};
 use crate::diagnose::why::{Question, example};
@@ -47,8 +48,13 @@ pub async fn why(args: &Args, words: &[String], output: Output) -> Result<Health
             "{failure}; it takes the role {role}"
         )));
     }
-    let diagnosis = examined.diagnosis();
-    let pod = example(&diagnosis, &subject);
+    let Conclusion {
+        diagnosis,
+        findings,
+        unchecked,
+        ..
+    } = &Conclusion::new(&examined);
+    let pod = example(diagnosis, &subject);
     let standing = match standing {
         Ok(Some(standing)) => standing,
         // Its pods say enough.
@@ -63,9 +69,8 @@ pub async fn why(args: &Args, words: &[String], output: Output) -> Result<Health
         (None, Some(gap)) if may_wait => return Err(Fatal::CouldNotCheck(gap.to_string())),
         (None, _) => Details::default(),
     };
-    let findings = &examined.findings(&diagnosis);
     let question = Question {
-        diagnosis: &diagnosis,
+        diagnosis,
         findings,
         subject: &subject,
         standing: &standing,
@@ -73,7 +78,7 @@ pub async fn why(args: &Args, words: &[String], output: Output) -> Result<Health
     };
     let why = question.answer().ok_or_else(|| no_such(&subject, names))?;
     print(&match output {
-        Output::Json => report::why::json(&question, &why, &examined),
+        Output::Json => report::why::json(&question, &why, unchecked),
         Output::Text | Output::Wide => report::why::text(&question, &why, output),
     })?;
     Ok(why.health())
@@ -95,9 +100,9 @@ fn of_its_kind(objects: &Objects, kind: Kind) -> (Option<&Failure>, Vec<String>)
 fn no_such(subject: &Subject, mut others: Vec<String>) -> Fatal {
     let Subject { kind, name, .. } = subject;
     others.sort_by_cached_key(|it| (!it.starts_with(name), strsim::levenshtein(it, name)));
-    let near = others.iter().take(MOST_NEAR).map(|it| clean_name(it));
+    let mut near = others.iter().take(MOST_NEAR).map(|it| clean_name(it));
     let place = prefixed(" in namespace ", subject.namespace.as_ref());
-    let hint = match near.collect_vec().join(", ").as_str() {
+    let hint = match near.join(", ").as_str() {
         "" if kind.is_namespaced() => format!(", nor any other {kind}; name its namespace with -n"),
         "" => format!(", nor any other {kind}"),
         near => format!("; the nearest are {near}"),

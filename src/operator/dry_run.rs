@@ -5,7 +5,7 @@
 
 use std::cell::RefCell;
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, Live};
 use super::pass::{Look, News, Reconciler};
 use crate::keep::description::Description;
 use crate::keep::memory::Recheck;
@@ -16,7 +16,7 @@ use crate::model::{
 };
 
 /// The writes that would be made from this look on, in words.
-pub async fn forecast<C: Cluster>(real: &Reconciler<C>, look: &Look) -> Vec<String> {
+pub async fn forecast(real: &Reconciler<Live>, look: &Look) -> Vec<String> {
     let mut reconciler = Reconciler {
         cluster: Forecast {
             real: &real.cluster,
@@ -46,13 +46,13 @@ pub async fn forecast<C: Cluster>(real: &Reconciler<C>, look: &Look) -> Vec<Stri
 /// Stands for the id that a new token would get.
 const UNMINTED: &str = "zz0new";
 
-struct Forecast<'a, C> {
+struct Forecast<'a> {
     /// Only read.
-    real: &'a C,
+    real: &'a Live,
     look: RefCell<Look>,
 }
 
-impl<C: Cluster> Cluster for Forecast<'_, C> {
+impl Cluster for Forecast<'_> {
     fn now(&self) -> Time {
         self.look.borrow().now
     }

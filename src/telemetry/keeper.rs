@@ -6,7 +6,7 @@ use prometheus::{IntCounter, IntCounterVec};
 use strum::VariantArray;
 use tracing::info;
 
-use super::metrics::{Gauge, counter};
+use super::metrics::{Gauge, counter, record_time};
 use super::report::Reporter;
 use super::vitals::Vitals;
 use crate::k8s::Notice;
@@ -211,25 +211,22 @@ fn measure(facts: &Facts, vitals: &Vitals) {
         return;
     }
     measure_drift(facts.has_drift());
-    Gauge::new(
+    record_time(
         "joinkeeper_token_expiration_timestamp_seconds",
         "The earliest expiry among the published and held tokens; absent for never.",
-        &[],
-    )
-    .record_time(facts.first_expiry(facts.held.iter().chain(facts.published)));
-    Gauge::new(
+        facts.first_expiry(facts.held.iter().chain(facts.published)),
+    );
+    record_time(
         "joinkeeper_last_join_timestamp_seconds",
         "When a node last joined with the held token; absent when none is known.",
-        &[],
-    )
-    .record_time(facts.audit.last_join(facts));
+        facts.audit.last_join(facts),
+    );
     if let Some(record) = facts.publication.record() {
-        Gauge::new(
+        record_time(
             "joinkeeper_token_published_timestamp_seconds",
             "When the token was put in the Secret; absent until then.",
-            &[],
-        )
-        .record_time(Some(record.published_at));
+            Some(record.published_at),
+        );
     }
     let last_event = Gauge::new(
         "joinkeeper_last_cluster_event_timestamp_seconds",

@@ -43,11 +43,13 @@ impl Gauge {
         let value = value.try_into().unwrap_or(i64::MAX);
         self.0.with_label_values(labels).add(value);
     }
+}
 
-    pub fn record_time(&self, time: Option<Time>) {
-        if let Some(time) = time {
-            self.record(&[], time.timestamp());
-        }
+/// A gauge with no labels, which is absent while there is no time.
+pub fn record_time(name: &str, help: &str, time: Option<Time>) {
+    let gauge = Gauge::new(name, help, &[]);
+    if let Some(time) = time {
+        gauge.record(&[], time.timestamp());
     }
 }
 
@@ -62,12 +64,11 @@ pub fn text(halves: &[Arc<Vitals>]) -> String {
     )
     .record(&[], HEAP.allocated());
     // Where both halves run, it is the keeper's.
-    Gauge::new(
+    record_time(
         "joinkeeper_last_success_timestamp_seconds",
         "The last reconcile that read everything it needs.",
-        &[],
-    )
-    .record_time(halves.first().map(|it| *it.last_success.borrow()));
+        halves.first().map(|it| *it.last_success.borrow()),
+    );
     let finding = Gauge::new(
         "joinkeeper_finding",
         "1 while the finding holds, else 0.",

@@ -12,8 +12,8 @@ use crate::keep::{AssessedPod, Facts};
 use crate::model::text::clean;
 use crate::model::time::stamp;
 use crate::model::{
-    ClusterEvent, Finding, Health, OperatorPod, Owner, Problem, Reason, TokenSecret, TokenValue,
-    Wiring,
+    ClusterEvent, Failure, Finding, Health, OperatorPod, Owner, Problem, Reason, TokenSecret,
+    TokenValue, Wiring, lead,
 };
 
 #[derive(Debug, Default, Serialize)]
@@ -48,7 +48,9 @@ impl StatusReport {
             diagnosis,
             ..
         } = conclusion;
-        let was_reached = examined.was_reached();
+        // The API server has answered, if only with a refusal.
+        let failure = facts.snapshot.target.as_ref().err();
+        let was_reached = failure.is_none_or(Failure::is_denial);
         let listed = |secret| {
             let mut entry = token(secret);
             entry["usable"] = facts.verdict_of_secret(secret).works().into();
@@ -80,8 +82,8 @@ impl StatusReport {
             joins: recent_joins(facts),
             history: history(facts),
             operator: facts.lookups.operator_pods.clone().unwrap_or_default(),
-            unchecked: examined.unchecked(),
-            next: conclusion.next_command(),
+            unchecked: conclusion.unchecked.clone(),
+            next: lead(&conclusion.findings).and_then(|it| it.command.clone()),
         }
     }
 

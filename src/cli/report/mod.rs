@@ -13,19 +13,10 @@ use std::io::{self, Write};
 use super::exit::Fatal;
 pub use screen::Screen;
 
-/// Colours are left out unless a terminal wants them.
+/// Colours are left out unless a terminal wants them. A closed pipe, as in `status | head`, is no error.
 pub fn print(text: &str) -> Result<(), Fatal> {
     let mut stdout = anstream::stdout();
-    printed(
-        stdout
-            .write_all(text.as_bytes())
-            .and_then(|()| stdout.flush()),
-    )
-}
-
-/// A closed pipe, as in `status | head`, is no error.
-pub fn printed(outcome: io::Result<()>) -> Result<(), Fatal> {
-    match outcome {
+    match write!(stdout, "{text}").and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Fatal::CouldNotCheck(
             format!("cannot write the output: {error}"),
         )),

@@ -29,10 +29,6 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or("-".to_owned(), |it| it.to_string())
 }
 
-fn paint(style: Style, text: &str) -> String {
-    format!("{style}{}{style:#}", clean_lines(text))
-}
-
 impl Screen {
     pub fn finish(self) -> String {
         self.lines.join("\n") + "\n"
@@ -44,12 +40,18 @@ impl Screen {
             Health::CouldNotCheck => AnsiColor::Yellow,
             Health::Unhealthy => AnsiColor::Red,
         };
-        self.lines.push(paint(colour.on_default().bold(), text));
+        self.bold(colour.on_default(), text);
     }
 
     pub fn heading(&mut self, text: &str) {
+        self.line("");
+        self.bold(Style::new(), text);
+    }
+
+    fn bold(&mut self, style: Style, text: &str) {
+        let style = style.bold();
         self.lines
-            .extend([String::new(), paint(Style::new().bold(), text)]);
+            .push(format!("{style}{}{style:#}", clean_lines(text)));
     }
 
     /// Text under a heading.
@@ -104,8 +106,8 @@ impl Screen {
                 Severity::Warning => AnsiColor::Yellow,
             };
             let title = format!("{severity}: {}", finding.reason);
-            self.lines
-                .extend([String::new(), paint(colour.on_default().bold(), &title)]);
+            self.line("");
+            self.bold(colour.on_default(), &title);
             self.item(&finding.message);
             self.item(&format!("Fix: {}", finding.advice()));
         }

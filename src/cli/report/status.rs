@@ -28,7 +28,7 @@ pub fn text(conclusion: &Conclusion, output: Output) -> String {
         MOST_ROWS
     };
     let mut screen = Screen::default();
-    screen.headline(Health::of(findings), &conclusion.headline());
+    screen.headline(Health::of(findings), &conclusion.headline);
     screen.line(&format!(
         "Cluster {}{}{}, at {}, by joinkeeper {}",
         examined.reconciler.cluster.client.name,
@@ -58,7 +58,7 @@ pub fn text(conclusion: &Conclusion, output: Output) -> String {
         screen.line("");
         screen.paragraph(&lines.join("\n"));
     }
-    screen.section("Not checked", examined.unchecked());
+    screen.section("Not checked", conclusion.unchecked.clone());
     screen.heading(&conclusion.last_line());
     screen.finish()
 }

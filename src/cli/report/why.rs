@@ -5,7 +5,6 @@ use serde_json::json;
 
 use super::Screen;
 use crate::cli::args::Output;
-use crate::cli::examine::Examined;
 use crate::diagnose::why::{PoolLine, Question, Said, Why};
 use crate::model::FailureKind;
 use crate::model::text::{a_few, at_most, prefixed};
@@ -77,13 +76,13 @@ fn pool_lines(pools: &[PoolLine]) -> Vec<String> {
 }
 
 /// All the evidence, uncut, for a ticket.
-pub fn json(question: &Question, why: &Why, examined: &Examined) -> String {
+pub fn json(question: &Question, why: &Why, unchecked: &[String]) -> String {
     let mut all = json!(why);
     all["kind"] = json!(question.subject.kind.to_string());
     all["name"] = json!(question.subject.name);
     all["namespace"] = json!(question.subject.namespace);
     all["time"] = json!(stamp(question.diagnosis.now));
     all["version"] = json!(env!("CARGO_PKG_VERSION"));
-    all["unchecked"] = json!(examined.unchecked());
+    all["unchecked"] = json!(unchecked);
     super::json(&all)
 }
