@@ -106,10 +106,12 @@ impl<'a> JudgedPool<'a> {
     /// The fault is there now, and not only the last that is known of the pool.
     pub fn is_broken_now(&self, input: &Input) -> bool {
         let is_recent = |time| within(input.settings.join_timeout, time, input.now);
+        // A claim that can no longer be read has not cleared.
+        let is_current = |it: &&Attempt| it.exists || is_recent(it.last_seen);
         match self.state {
             State::Blocked(Block::NoSize(event)) => is_recent(event.last),
             State::Blocked(_) => true,
-            State::Failing(_) => self.failures.iter().any(|it| is_recent(it.last_seen)),
+            State::Failing(_) => self.failures.iter().any(is_current),
             _ => false,
         }
     }

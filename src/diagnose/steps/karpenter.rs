@@ -90,7 +90,7 @@ fn of_pod(input: &Input, pod: &Pod, is_overdue: bool) -> Option<Explanation> {
     };
     let cause = match trouble.message.whole().as_str() {
         "" => format!("Pod {} {state}.", pod.name),
-        words => format!("Pod {} {state}: {words}", pod.name),
+        words => format!("Pod {} {state} ({}): {words}", pod.name, trouble.reason),
     };
     Some((cause, remedy, arguments))
 }

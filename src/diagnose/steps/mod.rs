@@ -22,7 +22,10 @@ pub use access::unchecked;
 pub use karpenter::{down, never_seen};
 pub use node::dead_nodes;
 pub use waiting::advice;
-use words::{MOST_SHOWN, quotation, who_waits};
+use words::{quotation, who_waits};
+
+/// Of the different faults in one finding.
+const MOST_SHOWN: usize = 2;
 
 type Check = fn(&Diagnosis) -> Option<Problem>;
 

@@ -2,30 +2,45 @@
 
 use itertools::Itertools;
 
-use super::words::{MOST_SHOWN, log_or, quotation, who_waits, why_pod};
+use super::words::{log_or, quotation, who_waits, why_pod};
 use crate::diagnose::attempts::Attempt;
 use crate::diagnose::hints::or_ask_support;
 use crate::diagnose::workloads::{Cause, Diagnosis, Waiting};
-use crate::model::Problem;
-use crate::model::text::at_most;
+use crate::model::{Hearsay, Problem};
+
+const MOST_SHOWN: usize = 3;
 
 /// Each reason once, with the workloads that it is true of.
-pub fn unschedulable(diagnosis: &Diagnosis) -> Option<Problem> {
+pub fn unschedulable<'a>(diagnosis: &Diagnosis<'a>) -> Option<Problem> {
     let all = diagnosis.waiting.iter();
     let own = all.filter(|it| has_no_other_finding(diagnosis, it.cause));
     // What may be no fault of the pod's comes first.
     let own = own.sorted_by_key(|it| it.cause.is_refusal()).collect_vec();
-    let mut alike = own
-        .iter()
-        .copied()
-        .into_group_map_by(|it| reason(diagnosis, it));
-    let lines = own.iter().filter_map(|it| {
-        let (reason, groups) = alike.remove_entry(&reason(diagnosis, it))?;
-        Some(format!("{} {reason}", who_waits(diagnosis, &groups)?))
-    });
+    let reason = |it: &&Waiting<'a>| (it.cause, quoted_event(it));
+    let mut reasons = own.iter().map(reason).unique();
+    // Quoting is slow and tenants decide how many reasons there are, so only those that are shown are put into words.
+    let mut lines = Vec::new();
+    for (cause, event) in reasons.by_ref().take(MOST_SHOWN) {
+        let alike = own
+            .iter()
+            .copied()
+            .filter(|it| reason(it) == (cause, event));
+        let who = who_waits(diagnosis, &alike.collect_vec())?;
+        let (_, why) = diagnosis.explain(cause);
+        let said = match cause {
+            Cause::Ignored => {
+                quotation("Karpenter's log", diagnosis.logged(&[]).map(|it| &it.text))
+            }
+            _ => quotation("Its Event", event),
+        };
+        lines.push(format!("{who} Cause: {why}.{said}"));
+    }
+    if reasons.next().is_some() {
+        lines.push("Others wait for other reasons.".to_owned());
+    }
     let first = own.first()?;
     let mut problem = advice(diagnosis, first.cause)?;
-    problem.message = at_most(MOST_SHOWN, lines, " reasons.").join("\n");
+    problem.message = lines.join("\n");
     problem.command = problem.command.or(Some(why_pod(diagnosis, first.pod)));
     if !diagnosis.waiting_for(Cause::Ignored).is_empty() {
         problem = problem.doubts("Pods wait, and Karpenter does not answer them.");
@@ -41,14 +56,12 @@ fn has_no_other_finding(diagnosis: &Diagnosis, cause: Cause) -> bool {
     }
 }
 
-/// The cause as a sentence, with what Karpenter has said to it.
-fn reason(diagnosis: &Diagnosis, waiting: &Waiting) -> String {
-    let said = match waiting.cause {
-        Cause::Ignored => quotation("Karpenter's log", diagnosis.logged(&[]).map(|it| &it.text)),
-        Cause::BadClaim(_) | Cause::Replaced => String::new(),
-        _ => quotation("Its Event", waiting.said.map(|event| &event.message)),
-    };
-    format!("Cause: {}.{said}", diagnosis.explain(waiting.cause).1)
+/// An Event that only names a claim says no more than the cause does.
+fn quoted_event<'a>(waiting: &Waiting<'a>) -> Option<&'a Hearsay> {
+    match waiting.cause {
+        Cause::Ignored | Cause::BadClaim(_) | Cause::Replaced => None,
+        _ => Some(&waiting.said?.message),
+    }
 }
 
 /// It has no message. `None` where the cause is a pool's, or the whole cluster's.

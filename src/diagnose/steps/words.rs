@@ -9,8 +9,6 @@ use crate::model::text::{a_few, clean, count, prefixed, quoted};
 use crate::model::{Hearsay, PendingPod};
 
 pub const LONGEST_QUOTE: usize = 400;
-/// Of the different faults in one finding.
-pub const MOST_SHOWN: usize = 2;
 const MOST_IN_A_COMMAND: usize = 100;
 
 /// Such as `3 pods of shop/web, for 5m`, with any resource that not every VM has.
