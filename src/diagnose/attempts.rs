@@ -3,7 +3,7 @@
 //! Karpenter deletes a failed claim and makes another, so the evidence vanishes in every cycle. What is left is an
 //! Event, a condition of the pool, and what the last pass saw.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::{Itertools, chain};
@@ -12,9 +12,7 @@ use super::fit::ruled_out;
 use super::hints::is_shortage;
 use super::input::{Input, MEMORY, Presence};
 use crate::model::time::{Span, Time, after, within};
-use crate::model::{
-    Claim, Event, JoinStage, Node, PendingPod, PodState, Pool, Remark, Step, pool_of,
-};
+use crate::model::{Claim, Event, JoinStage, Node, PendingPod, PodState, Pool, Step, pool_of};
 
 const MOST_REMEMBERED: usize = 1000;
 /// Karpenter gives up on a VM after 15 minutes, and makes the next claim within another.
@@ -25,7 +23,6 @@ pub struct Attempt {
     /// It has no name if only its pool's condition remembers it.
     #[deref(forward)]
     pub claim: Arc<Claim>,
-
     pub outcome: Outcome,
     /// How far its VM got, within the step `Join`.
     pub stage: JoinStage,
@@ -70,20 +67,18 @@ impl Attempt {
 
 /// Newest first. `earlier` is what the last pass returned, if there was one.
 pub fn attempts(input: &Input, earlier: &[Attempt]) -> Vec<Attempt> {
-    let mut all = match input.claims.failure {
+    let events = input.cluster_events.all();
+    let by_events = events.filter_map(|event| of_event(input, event));
+    let by_claims = match input.claims.failure {
         Some(_) => earlier.iter().filter(|it| it.exists).cloned().collect(),
         None => of_claims(input),
     };
-    // Of two accounts of one claim, its Event counts before the claim, and that before the memory.
-    let events = input.cluster_events.all();
-    let by_events: BTreeMap<_, _> = events
-        .filter_map(|event| Some((&event.about, of_event(input, event)?)))
-        .collect();
-    all.retain(|it| !by_events.contains_key(&it.name));
-    all.extend(by_events.into_values());
-    let known: BTreeSet<_> = all.iter().map(|it| it.name.clone()).collect();
-    let gone = remembered(input, earlier).filter(|it| !known.contains(&it.name));
-    all.extend(gone.cloned().update(|it| it.exists = false));
+    let by_memory = remembered(input, earlier)
+        .cloned()
+        .update(|it| it.exists = false);
+    // Of two accounts of one claim, the first counts.
+    let accounts = chain!(by_events, by_claims, by_memory);
+    let mut all = accounts.unique_by(|it| it.name.clone()).collect_vec();
     let pools = input.pools.all();
     let by_pools = pools.filter_map(|pool| of_condition(input, pool, &all));
     all.extend(by_pools.collect_vec());
@@ -158,11 +153,12 @@ fn of_event(input: &Input, event: &Event) -> Option<Attempt> {
     let claim = Claim {
         name: event.about.clone(),
         pool: pool_of(&event.about)?.to_owned(),
+        began: event.last,
+        remark: Some(event.launch_error.clone()?),
         launched: (event.reason == "AsyncProvisioningError").then_some(event.last),
         ..Claim::default()
     };
-    let error = event.launch_error.as_deref()?;
-    within(MEMORY, event.last, input.now).then(|| gone(claim, event.last, error))
+    within(MEMORY, event.last, input.now).then(|| gone(claim))
 }
 
 /// The condition keeps the time of the first failure, however many follow.
@@ -192,21 +188,21 @@ fn of_condition(input: &Input, pool: &Pool, others: &[Attempt]) -> Option<Attemp
         "RegistrationFailed" => Step::Join,
         _ => Step::Launch,
     };
-    let claim = Claim {
+    Some(gone(Claim {
         pool: pool.name.clone(),
+        began: failure.since,
         step,
+        remark: Some(failure.clone().into()),
         ..Claim::default()
-    };
-    Some(gone(claim, failure.since, failure))
+    }))
 }
 
-fn gone(mut claim: Claim, at: Time, why: &Remark) -> Attempt {
-    (claim.began, claim.remark) = (at, Some(Box::new(why.clone())));
+fn gone(claim: Claim) -> Attempt {
     Attempt {
-        claim: Arc::new(claim),
         outcome: Outcome::Failed,
         stage: JoinStage::Unknown,
         exists: false,
-        last_seen: at,
+        last_seen: claim.began,
+        claim: Arc::new(claim),
     }
 }

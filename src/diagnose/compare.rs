@@ -8,8 +8,8 @@ use itertools::{Itertools, chain};
 use serde::Serialize;
 
 use super::attempts::Attempt;
+use super::diagnosis::Diagnosis;
 use super::pools::{Block, JudgedPool, State};
-use super::workloads::Diagnosis;
 use crate::model::Edit;
 use crate::model::text::{a_few, prefixed};
 use crate::model::time::{DAY, Time, after};
@@ -44,19 +44,22 @@ pub fn differences(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Compariso
     nearest.filter(|it| !it.lines.is_empty())
 }
 
-/// What makes a VM what it is, by the object that says so and the field.
-type Traits<'a> = BTreeMap<(&'static str, &'a str), &'a str>;
+/// What makes a VM what it is, by a name such as `AKSNodeClass imageFamily`.
+type Traits<'a> = BTreeMap<String, &'a str>;
 
 fn traits<'a>(pool: &JudgedPool<'a>, claim: Option<&'a Attempt>) -> Traits<'a> {
     let mut traits = Traits::new();
     for (kind, _, spec) in pool.specs() {
-        // The class's fields say more than its name does.
-        let fields = spec.fields.iter();
-        let fields = fields.filter(|(path, _)| !path.starts_with("nodeClassRef"));
-        traits.extend(fields.map(|(path, value)| ((kind, &**path), &**value)));
+        for (path, value) in &spec.fields {
+            // The class's fields say more than its name does.
+            if !path.starts_with("nodeClassRef") {
+                traits.insert(format!("{kind} {path}"), value);
+            }
+        }
     }
-    let chosen = claim.into_iter().flat_map(vm_traits);
-    traits.extend(chosen.map(|(name, value)| (("VM", name), value)));
+    for (name, value) in claim.into_iter().flat_map(vm_traits) {
+        traits.insert(format!("VM {name}"), value);
+    }
     traits
 }
 
@@ -65,14 +68,14 @@ fn vm_traits(vm: &Attempt) -> [(&'static str, &str); 3] {
 }
 
 fn unlike(ours: &Traits, theirs: &Traits) -> Vec<String> {
-    let line = |field @ (kind, path): &(&str, &str)| match (ours.get(field), theirs.get(field)) {
+    let line = |field| match (ours.get(field), theirs.get(field)) {
         // Karpenter has not chosen it yet.
         (Some(&""), _) | (_, Some(&"")) => None,
         (ours, theirs) if ours == theirs => None,
         (ours, theirs) => {
             let ours = shown(ours);
             let theirs = shown(theirs);
-            Some(format!("{kind} {path}: {ours}, against {theirs}"))
+            Some(format!("{field}: {ours}, against {theirs}"))
         }
     };
     let fields = chain(ours.keys(), theirs.keys()).sorted().dedup();
@@ -94,10 +97,14 @@ fn shown(value: Option<&&str>) -> String {
 pub fn changes(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Comparison> {
     let Comparison { title, mut lines } = edits(diagnosis, pool);
     if let Some(last) = pool.last_success() {
-        let newest = pool.live.iter().find(|it| !it.image.is_empty());
-        let good = pool.attempts.iter().filter(|it| it.has_succeeded());
-        let tried: BTreeSet<_> = good.flat_map(|it| vm_traits(it)).collect();
-        let chosen = newest.into_iter().flat_map(|it| vm_traits(it));
+        let newest = pool.live.iter().copied().find(|it| !it.image.is_empty());
+        let good = pool
+            .attempts
+            .iter()
+            .copied()
+            .filter(|it| it.has_succeeded());
+        let tried: BTreeSet<_> = good.flat_map(vm_traits).collect();
+        let chosen = newest.into_iter().flat_map(vm_traits);
         for ((name, now), (_, then)) in chosen.zip(vm_traits(last)) {
             if !now.is_empty() && !then.is_empty() && !tried.contains(&(name, now)) {
                 lines.push(format!("The {name}: {now}, and was {then}"));
@@ -120,11 +127,12 @@ pub fn changes(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Comparison> {
 /// Of those changes, who has written the pool or its class. It may have no lines.
 pub fn edits(diagnosis: &Diagnosis, pool: &JudgedPool) -> Comparison {
     let last = pool.last_success();
-    let title = match last
-        .and_then(|it| it.registered)
-        .map(|at| diagnosis.when(at))
-    {
-        Some(when) => format!("Changed since a node of {} last joined, {when}", pool.name),
+    let title = match last.and_then(|it| it.registered) {
+        Some(at) => format!(
+            "Changed since a node of {} last joined, {}",
+            pool.name,
+            diagnosis.when(at)
+        ),
         None => "Changed in the last day".to_owned(),
     };
     let lines = pool.specs().flat_map(|(kind, name, spec)| {
@@ -133,8 +141,10 @@ pub fn edits(diagnosis: &Diagnosis, pool: &JudgedPool) -> Comparison {
         let since = last.map_or(lately, |it| it.began);
         edited(diagnosis, &format!("{kind} {name}"), &spec.edits, since)
     });
-    let lines = lines.collect();
-    Comparison { title, lines }
+    Comparison {
+        title,
+        lines: lines.collect(),
+    }
 }
 
 /// `managedFields` has all that a writer owns, and not what it changed last.

@@ -57,8 +57,7 @@ pub fn ruled_out<'a>(
     if pool.replicas.is_some() {
         return Some(RuledOut::Static);
     }
-    let is_tolerated = |taint| placement.tolerations.iter().any(|it| it.tolerates(taint));
-    if let Some(taint) = pool.taints.iter().find(|taint| !is_tolerated(taint)) {
+    if let Some(taint) = pool.taints.iter().find(|taint| !placement.tolerates(taint)) {
         return Some(RuledOut::Taint(taint));
     }
     let family = class.and_then(|class| class.spec.fields.get("imageFamily"));
@@ -89,10 +88,9 @@ fn conflict<'a>(
 ) -> Option<RuledOut<'a>> {
     let mut keys = wanted.iter().map(|it| canonical(&it.key)).unique();
     keys.find_map(|key| {
-        let [offered, wanted] = [offered, wanted].map(|all| {
-            let of_key = all.iter().filter(|it| canonical(&it.key) == key);
-            of_key.copied().collect_vec()
-        });
+        let has_key = |it: &&NodeRequirement| canonical(&it.key) == key;
+        let offered = offered.iter().copied().filter(has_key).collect_vec();
+        let wanted = wanted.iter().copied().filter(has_key).collect_vec();
         (!can_agree(key, &offered, &wanted)).then_some(RuledOut::Label { offered, wanted })
     })
 }

@@ -76,7 +76,7 @@ impl<'a> Input<'a> {
         self.now - time >= self.settings.join_timeout
     }
 
-    pub fn holds(&self) -> &'a Holds {
+    pub fn holds(&self) -> &Holds {
         self.keeper.map_or(&Holds::Unknown, |report| &report.holds)
     }
 
@@ -86,22 +86,22 @@ impl<'a> Input<'a> {
         period.is_some_and(|period| period.covers(made))
     }
 
-    pub fn azure(&self) -> Option<&'a ClusterFacts> {
+    pub fn azure(&self) -> Option<&ClusterFacts> {
         self.keeper?.azure.as_ref()
     }
 
     /// The specs of the pods that Karpenter's Deployments would make, and then of those that exist.
-    pub fn specs(&self) -> impl Iterator<Item = &'a KarpenterSpec> + use<'a> {
-        let templates = self.objects.deployments.all().map(|it| &it.spec);
-        templates.chain(self.objects.karpenter_pods.all().map(|pod| &pod.spec))
+    pub fn specs(&self) -> impl Iterator<Item = &KarpenterSpec> {
+        let templates = self.deployments.all().map(|it| &it.spec);
+        templates.chain(self.karpenter_pods.all().map(|pod| &pod.spec))
     }
 
     pub fn class(&self, name: &str) -> Option<&'a NodeClass> {
         self.objects.classes.all().find(|class| class.name == name)
     }
 
-    pub fn node(&self, name: &str) -> Option<&'a Node> {
-        self.objects.nodes.all().find(|node| node.name == name)
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.nodes.all().find(|node| node.name == name)
     }
 
     /// The oldest of those that run, or would.
@@ -116,14 +116,14 @@ impl<'a> Input<'a> {
     }
 
     /// The newest error that is about one of these objects, or else that the provisioner logged about none.
-    pub fn logged(&self, names: &[&str]) -> Option<&'a LogLine> {
+    pub fn logged(&self, names: &[&str]) -> Option<&LogLine> {
         let is_recent = |line: &&LogLine| line.at.is_none_or(|at| self.now - at < MEMORY);
         let is_relevant = |line: &&LogLine| match &line.about {
             // Of a pool, the provisioner only repeats that it is not ready.
             Some(name) => names.contains(&name.as_str()) && line.controller != "provisioner",
             None => ["provisioner", ""].contains(&line.controller.as_str()),
         };
-        let recent = self.objects.log.iter().filter(is_recent);
+        let recent = self.log.iter().filter(is_recent);
         recent
             .filter(is_relevant)
             .max_by_key(|it| it.about.is_some())

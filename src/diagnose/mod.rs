@@ -6,7 +6,7 @@
 //! |---|---|
 //! | [`attempts`] | How far each claim got, and how it ended |
 //! | [`pools`] | Whether each pool is blocked, failing at a step, working or untried |
-//! | [`workloads`] | Which claim or pool each waiting pod depends on |
+//! | [`workloads`] | Which claim or pool each waiting pod depends on. That completes the [`Diagnosis`] |
 //! | [`steps`] | The findings, a file for each step |
 //! | [`verdict`] | Yes, no or unknown |
 //!
@@ -15,6 +15,7 @@
 
 pub mod attempts;
 mod compare;
+pub mod diagnosis;
 mod fit;
 mod hints;
 mod input;
@@ -25,9 +26,9 @@ pub mod steps;
 mod summary;
 pub mod verdict;
 pub mod why;
-pub mod workloads;
+mod workloads;
 
 pub use attempts::Attempt;
+pub use diagnosis::Diagnosis;
 pub use input::{Input, Presence};
 pub use summary::Summary;
-pub use workloads::Diagnosis;

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
+use super::diagnosis::{Cause, Diagnosis, Waiting};
 use super::input::Presence;
 use super::pools::JudgedPool;
 use super::steps::{dead_nodes, never_seen};
-use super::workloads::{Cause, Diagnosis, Waiting};
 use crate::model::time::Time;
 use crate::model::{Holds, Limit, Step};
 
@@ -78,7 +78,7 @@ impl Diagnosis<'_> {
             Some("there is no sign of Karpenter")
         } else if let Some((_, fault)) = pool.state.fault() {
             Some(fault)
-        } else if self.is_at_its_limit(pool) {
+        } else if pool.is_full() || self.is_waited_for(Cause::Full(pool.name)) {
             Some("at its limit")
         } else if self.waiting.iter().any(is_held_up) {
             Some("held up by another NodePool's NodeClaim")

@@ -1,10 +1,10 @@
 //! One whole pass of the operator's diagnosis: what it reports, and what it remembers for the next.
 
 use super::attempts::{Attempt, attempts};
+use super::diagnosis::Diagnosis;
 use super::input::{Input, Presence};
 use super::rows::{PoolRow, WaitingRow};
 use super::steps::{findings, unchecked};
-use super::workloads::Diagnosis;
 use crate::model::Finding;
 use crate::model::time::Time;
 

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
+use super::diagnosis::{Cause, Diagnosis};
 use super::input::Presence;
 use super::known_faults::NEWEST_KNOWN;
 use super::pools::{JudgedPool, State};
-use super::workloads::{Cause, Diagnosis};
 use crate::model::time::{DAY, Time, within};
 use crate::model::{Effect, Finding, Health, Holds, Version};
 
@@ -21,8 +21,7 @@ pub enum Answer {
 
 /// Whether the pool's fault keeps a node from someone. That makes its finding an error, and the answer no.
 pub fn stops_joins(diagnosis: &Diagnosis, pool: &JudgedPool) -> bool {
-    let is_waited_for = !diagnosis.waiting_for(Cause::Broken(pool.name)).is_empty();
-    let is_needed = is_waited_for || pool.is_asked_for_a_node();
+    let is_needed = diagnosis.is_waited_for(Cause::Broken(pool.name)) || pool.is_asked_for_a_node();
     let pools = diagnosis.judged.iter();
     let mut in_use = pools.filter(|it| it.state != State::Parked);
     let all_are_broken = diagnosis.pools.is_whole() && in_use.all(|it| it.is_broken_now(diagnosis));
@@ -31,15 +30,16 @@ pub fn stops_joins(diagnosis: &Diagnosis, pool: &JudgedPool) -> bool {
 
 /// The answer, and the sentence that gives it. `findings` are the keeper's too.
 pub fn verdict(diagnosis: &Diagnosis, findings: &[Finding]) -> (Answer, String) {
-    let stop = findings.iter().find_map(|it| match &it.effect {
-        Effect::Stops(why) => Some(why.as_str()),
-        _ => None,
-    });
-    let is_down = diagnosis.karpenter() == Presence::Down;
-    if let Some(why) =
-        stop.or(is_down.then_some("New nodes cannot join yet: no Karpenter pod is ready."))
-    {
-        return (Answer::No, why.to_owned());
+    for finding in findings {
+        if let Effect::Stops(why) = &finding.effect {
+            return (Answer::No, why.clone());
+        }
+    }
+    if diagnosis.karpenter() == Presence::Down {
+        return (
+            Answer::No,
+            "New nodes cannot join yet: no Karpenter pod is ready.".to_owned(),
+        );
     }
     match assurance(diagnosis, findings) {
         Ok(ground) => (Answer::Yes, format!("New nodes can join: {ground}")),
@@ -66,8 +66,7 @@ fn assurance(diagnosis: &Diagnosis, findings: &[Finding]) -> Result<String, Stri
         }
         _ => Err("No fault was found, but no running Karpenter is known to hold a working token.")?,
     };
-    let outlook =
-        after_an_upgrade(diagnosis).map_err(|why| format!("No fault was found, but {why}."))?;
+    let outlook = after_an_upgrade(diagnosis)?;
     Ok(format!("{ground}.{outlook}"))
 }
 
@@ -106,7 +105,7 @@ fn after_an_upgrade(diagnosis: &Diagnosis) -> Result<String, String> {
     };
     if Version::minor(planned.major, planned.minor) > NEWEST_KNOWN {
         return Err(format!(
-            "Kubernetes {planned} is newer than any that this joinkeeper knows of ({NEWEST_KNOWN})"
+            "No fault was found, but Kubernetes {planned} is newer than any that this joinkeeper knows of ({NEWEST_KNOWN})."
         ));
     }
     match diagnosis.provider_version() {
@@ -114,7 +113,7 @@ fn after_an_upgrade(diagnosis: &Diagnosis) -> Result<String, String> {
             " Karpenter {provider} is not known to be too old for Kubernetes {planned}."
         )),
         None => Err(format!(
-            "Karpenter's version is not known, so nor is whether it suits Kubernetes {planned}"
+            "No fault was found, but Karpenter's version is not known, so nor is whether it suits Kubernetes {planned}."
         )),
     }
 }

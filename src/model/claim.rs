@@ -51,14 +51,17 @@ impl Claim {
     }
 
     /// The names in which its kubelet may ask for a certificate.
-    pub fn vm_names(&self) -> impl Iterator<Item = String> + use<> {
+    pub fn vm_names(&self) -> impl Iterator<Item = String> {
         let by_id = self
             .provider_id
-            .iter()
-            .filter_map(|id| id.rsplit('/').next());
-        let mut names = vec![vm_name(&self.name)];
-        names.extend(by_id.map(str::to_owned).chain(self.node.clone()));
-        names.into_iter()
+            .as_ref()
+            .and_then(|id| id.rsplit('/').next());
+        let names = [
+            Some(vm_name(&self.name)),
+            by_id.map(str::to_owned),
+            self.node.clone(),
+        ];
+        names.into_iter().flatten()
     }
 
     pub fn node_name(&self) -> String {

@@ -37,10 +37,13 @@ pub struct Toleration {
 }
 
 impl Toleration {
-    pub fn tolerates(&self, taint: &Taint) -> bool {
+    fn tolerates(&self, taint: &Taint) -> bool {
         (self.key.is_empty() || self.key == taint.key)
             && (self.effect.is_empty() || self.effect == taint.effect)
-            && (self.value.is_none() || self.value.as_ref() == Some(&taint.value))
+            && self
+                .value
+                .as_ref()
+                .is_none_or(|value| *value == taint.value)
     }
 }
 
@@ -63,9 +66,12 @@ pub struct NodeRequirement {
 }
 
 impl Placement {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|it| it.tolerates(taint))
+    }
+
     /// Why the node would not take a new pod of this kind, as the end of "node a, which ...".
     pub fn refusal_by(&self, host: &Host) -> Option<String> {
-        let is_tolerated = |taint| self.tolerations.iter().any(|it| it.tolerates(taint));
         let is_met = |it: &NodeRequirement| it.allows(host.labels.get(&it.key));
         let holds = |term: &Vec<NodeRequirement>| !term.is_empty() && term.iter().all(is_met);
         if host.deleting {
@@ -74,7 +80,7 @@ impl Placement {
             Some("is cordoned".to_owned())
         } else if !host.ready {
             Some("is not Ready".to_owned())
-        } else if let Some(taint) = host.taints.iter().find(|taint| !is_tolerated(taint)) {
+        } else if let Some(taint) = host.taints.iter().find(|taint| !self.tolerates(taint)) {
             Some(format!("has the taint {}:{}", taint.key, taint.effect))
         } else if !self.node_selector.iter().all(is_met) {
             Some("no longer matches the pod's nodeSelector".to_owned())

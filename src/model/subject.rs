@@ -6,7 +6,7 @@ use crate::model::{Event, PendingPod, Trouble, Workload};
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::Display, strum::VariantNames,
 )]
-#[strum(ascii_case_insensitive)]
+#[strum(ascii_case_insensitive, serialize_all = "lowercase")]
 pub enum Kind {
     #[strum(to_string = "pod", serialize = "po")]
     Pod,
@@ -18,13 +18,10 @@ pub enum Kind {
     StatefulSet,
     #[strum(to_string = "daemonset", serialize = "ds")]
     DaemonSet,
-    #[strum(to_string = "job")]
     Job,
     #[strum(to_string = "cronjob", serialize = "cj")]
     CronJob,
-    #[strum(to_string = "nodepool")]
     NodePool,
-    #[strum(to_string = "nodeclaim")]
     NodeClaim,
     #[strum(to_string = "node", serialize = "no")]
     Node,

@@ -46,10 +46,8 @@ pub fn abridged(text: &str, longest: usize) -> String {
     let end = &text[text.ceil_char_boundary(text.len() - longest / 3)..];
     // Half a token would not be recognised, and so not be redacted.
     let is_in_a_word = |c: char| c.is_ascii_alphanumeric() || "._-+/=".contains(c);
-    let (start, end) = (
-        start.trim_end_matches(is_in_a_word),
-        end.trim_start_matches(is_in_a_word),
-    );
+    let start = start.trim_end_matches(is_in_a_word);
+    let end = end.trim_start_matches(is_in_a_word);
     format!("{} ... {}", start.trim_end(), end.trim_start())
 }
 

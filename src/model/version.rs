@@ -35,18 +35,10 @@ impl FromStr for Version {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let numbers = text
-            .trim()
-            .trim_start_matches(['v', 'V'])
-            .split(['-', '+'])
-            .next()
-            .unwrap_or_default();
-        match numbers
-            .split('.')
-            .map(str::parse)
-            .collect::<Result<Vec<u32>, _>>()
-            .as_deref()
-        {
+        let bare = text.trim().trim_start_matches(['v', 'V']);
+        let release = bare.split(['-', '+']).next().unwrap_or_default();
+        let numbers: Result<Vec<u32>, _> = release.split('.').map(str::parse).collect();
+        match numbers.as_deref() {
             Ok(&[major, minor]) => Ok(Self::minor(major, minor)),
             Ok(&[major, minor, patch]) => Ok(Self::patch(major, minor, patch)),
             _ => Err("expected a version such as 1.35 or 1.35.2"),

@@ -2,8 +2,8 @@
 
 use itertools::{Itertools, chain};
 
+use crate::diagnose::diagnosis::Diagnosis;
 use crate::diagnose::input::Input;
-use crate::diagnose::workloads::Diagnosis;
 use crate::model::{Failure, Mode, Problem};
 
 /// The chart grants the operator all that it reads. A person may well lack a right.

@@ -4,15 +4,15 @@ use itertools::{Itertools, chain};
 
 use super::words::{claims, delete, who_waits};
 use crate::diagnose::attempts::{Attempt, Outcome};
+use crate::diagnose::diagnosis::{Cause, Diagnosis};
 use crate::diagnose::hints::{az_cluster, read_the_vm_s_logs};
 use crate::diagnose::known_faults::faults_with;
 use crate::diagnose::pools::JudgedPool;
-use crate::diagnose::workloads::{Cause, Diagnosis};
 use crate::model::text::prefixed;
 use crate::model::time::brief;
-use crate::model::{Holds, JoinStage, Problem, Step};
+use crate::model::{Finding, Holds, JoinStage, Problem, Reason, Step};
 
-pub fn stuck(diagnosis: &Diagnosis, pool: &JudgedPool, failed: &[&Attempt]) -> Option<Problem> {
+pub fn stuck(diagnosis: &Diagnosis, pool: &JudgedPool, failed: &[&Attempt]) -> Option<Finding> {
     let named = failed.iter().copied().filter(|it| !it.name.is_empty());
     let named = named.collect_vec();
     let (what, shown) = match named.first() {
@@ -42,7 +42,12 @@ pub fn stuck(diagnosis: &Diagnosis, pool: &JudgedPool, failed: &[&Attempt]) -> O
     let remark = shown.first().and_then(|it| it.remark.as_ref());
     let message = chain!([what], stages, [token]).join(" ") + &prefixed(" Karpenter says ", remark);
     let (remedy, command) = advice(diagnosis, shown.first().copied());
-    Some(Problem::new(message, remedy).with_command(command))
+    let problem = Problem::new(message, remedy).with_command(command);
+    Some(
+        problem
+            .stops("New nodes are failing to join.")
+            .found_as(Reason::JoinsStuck),
+    )
 }
 
 fn advice(diagnosis: &Diagnosis, claim: Option<&Attempt>) -> (String, String) {

@@ -3,9 +3,9 @@
 use itertools::Itertools;
 
 use super::words::who_waits;
+use crate::diagnose::diagnosis::{Cause, Diagnosis};
 use crate::diagnose::input::{Input, Presence};
 use crate::diagnose::verdict::recent_join;
-use crate::diagnose::workloads::{Cause, Diagnosis};
 use crate::model::text::quoted;
 use crate::model::time::{Span, earliest};
 use crate::model::{Mode, Pod, Problem};
@@ -21,18 +21,17 @@ pub fn down(input: &Input) -> Option<Problem> {
     // A pod with a node comes first: the others may only be waiting for its place.
     let pods = input.karpenter_pods.all().filter(|it| !it.is_terminating());
     let mut pods = pods.sorted_by_key(|pod| (pod.node.is_none(), pod.trouble.is_routine()));
+    let no_pod = || {
+        let describe = input.settings.selecting("describe deployments");
+        (
+            "Its Deployment has no pod.".to_owned(),
+            "See why:",
+            describe,
+        )
+    };
     let (cause, remedy, arguments) = of_deployments(input)
         .or_else(|| pods.find_map(|pod| of_pod(input, pod, is_overdue)))
-        .or_else(|| {
-            let describe = input.settings.selecting("describe deployments");
-            is_overdue.then(|| {
-                (
-                    "Its Deployment has no pod.".to_owned(),
-                    "See why:",
-                    describe,
-                )
-            })
-        })?;
+        .or_else(|| is_overdue.then(no_pod))?;
     let message = format!("No Karpenter pod is ready, so no node is launched. {cause}");
     let command = input.settings.kubectl_here(&arguments);
     let problem = Problem::new(message, remedy).with_command(command);

@@ -2,12 +2,12 @@
 
 use super::words::{claims, log_or};
 use crate::diagnose::attempts::Attempt;
+use crate::diagnose::diagnosis::Diagnosis;
 use crate::diagnose::hints::{az_cluster, for_a_launch, is_shortage, or_ask_support, region};
 use crate::diagnose::pools::{JudgedPool, State};
-use crate::diagnose::workloads::Diagnosis;
-use crate::model::{MIXED_BACKEND_POOL, Problem};
+use crate::model::{Finding, MIXED_BACKEND_POOL, Problem, Reason};
 
-pub fn failed(diagnosis: &Diagnosis, pool: &JudgedPool, failed: &[&Attempt]) -> Option<Problem> {
+pub fn failed(diagnosis: &Diagnosis, pool: &JudgedPool, failed: &[&Attempt]) -> Option<Finding> {
     let error = failed.iter().find_map(|it| it.launch_error());
     let (said, remedy) = match error {
         Some(error) => (format!("The latest error is {error}"), for_a_launch(error)),
@@ -33,7 +33,9 @@ pub fn failed(diagnosis: &Diagnosis, pool: &JudgedPool, failed: &[&Attempt]) -> 
         log_or(diagnosis, events)
     };
     let remedy = format!("{remedy}{}", or_ask_support(diagnosis));
-    Some(Problem::new(message, remedy).with_command(command))
+    let problem = Problem::new(message, remedy).with_command(command);
+    let headline = "New nodes are failing to join: their VMs cannot be launched.";
+    Some(problem.stops(headline).found_as(Reason::LaunchFailed))
 }
 
 /// Karpenter skips such a backend pool once it has addresses, so many clusters work with one.

@@ -6,14 +6,14 @@ use itertools::Itertools;
 
 use super::words::{claims, delete, quotation, why_pod};
 use crate::diagnose::attempts::Attempt;
+use crate::diagnose::diagnosis::Diagnosis;
 use crate::diagnose::hints::for_a_node;
 use crate::diagnose::pools::JudgedPool;
-use crate::diagnose::workloads::Diagnosis;
 use crate::model::text::{a_few, count};
 use crate::model::time::MINUTE;
-use crate::model::{Node, PendingPod, PodState, Problem};
+use crate::model::{Finding, Node, PendingPod, PodState, Problem, Reason};
 
-pub fn unusable(diagnosis: &Diagnosis, failed: &[&Attempt]) -> Option<Problem> {
+pub fn unusable(diagnosis: &Diagnosis, failed: &[&Attempt]) -> Option<Finding> {
     let newest = failed.first()?;
     let remark = newest.remark.as_ref()?;
     let name = newest.node_name();
@@ -30,7 +30,12 @@ pub fn unusable(diagnosis: &Diagnosis, failed: &[&Attempt]) -> Option<Problem> {
         newest.name
     );
     let describe = diagnosis.settings.kubectl_on("describe node", &name);
-    Some(Problem::new(message, remedy).with_command(describe))
+    let problem = Problem::new(message, remedy).with_command(describe);
+    Some(
+        problem
+            .stops("Nodes have joined, but are not usable.")
+            .found_as(Reason::NodesNotReady),
+    )
 }
 
 /// Nodes that have been ready, or have no claim, and have not been ready for a while. Karpenter repairs none by default.

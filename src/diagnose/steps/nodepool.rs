@@ -5,12 +5,12 @@ use itertools::Itertools;
 use super::launch;
 use super::node::dead_nodes;
 use super::words::{LONGEST_QUOTE, log_or, who_waits};
+use crate::diagnose::diagnosis::{Cause, Diagnosis};
 use crate::diagnose::hints::{at_its_source, or_ask_support, region};
 use crate::diagnose::input::Presence;
 use crate::diagnose::pools::{Block, JudgedPool, State};
-use crate::diagnose::workloads::{Cause, Diagnosis};
-use crate::model::Problem;
 use crate::model::text::{a_few, clean, prefixed, quoted};
+use crate::model::{Finding, Problem, Reason};
 
 pub fn none_for_pods(diagnosis: &Diagnosis) -> Option<Problem> {
     let waiting = who_waits(diagnosis, &diagnosis.waiting_for(Cause::NoPool))?;
@@ -45,10 +45,11 @@ fn no_pool(diagnosis: &Diagnosis) -> Problem {
     problem.with_command(diagnosis.settings.kubectl("get nodepools,aksnodeclasses"))
 }
 
-pub fn blocked(diagnosis: &Diagnosis, judged: &JudgedPool, block: Block) -> Option<Problem> {
+pub fn blocked(diagnosis: &Diagnosis, judged: &JudgedPool, block: Block) -> Option<Finding> {
     let pool = judged.pool?;
     let settings = diagnosis.settings;
-    let (class, support) = (&pool.class, or_ask_support(diagnosis));
+    let class = &pool.class;
+    let support = or_ask_support(diagnosis);
     let source = at_its_source(pool.spec.owner.as_ref());
     let describe = settings.kubectl_on("describe nodepool", &pool.name);
     let (why, remedy, command) = match block {
@@ -107,7 +108,7 @@ pub fn blocked(diagnosis: &Diagnosis, judged: &JudgedPool, block: Block) -> Opti
             // Karpenter sets aside the sizes that Azure lacks, and then says just what it says of a misspelt one.
             match judged.attempts.iter().find(|it| it.is_shortage()) {
                 Some(shortage) => {
-                    let launch = launch::failed(diagnosis, judged, &[shortage])?;
+                    let launch = launch::failed(diagnosis, judged, &[shortage])?.problem;
                     let when = diagnosis.when(shortage.began);
                     let why = format!(
                         "{why}. It avoids sizes that Azure lacked, and {when} {}",
@@ -133,20 +134,28 @@ pub fn blocked(diagnosis: &Diagnosis, judged: &JudgedPool, block: Block) -> Opti
     };
     let why = why.trim_end_matches('.');
     let message = format!("it makes no NodeClaim, because {why}.");
-    Some(Problem::new(message, remedy).with_command(command))
+    let problem = Problem::new(message, remedy).with_command(command);
+    let headline = "New nodes cannot join: Karpenter has no usable NodePool for them.";
+    Some(problem.stops(headline).found_as(Reason::NodePoolBlocked))
 }
 
-/// Dead nodes count against a limit, and then they are the thing to mend.
-pub fn at_its_limit(diagnosis: &Diagnosis, judged: &JudgedPool) -> Option<Problem> {
-    let pool = judged.pool.filter(|_| diagnosis.is_at_its_limit(judged))?;
+/// A limit is a fault only where pods wait for it. Dead nodes count against it, and then they are the thing to mend.
+pub fn at_its_limit(diagnosis: &Diagnosis, judged: &JudgedPool) -> Option<Finding> {
+    if !diagnosis.is_waited_for(Cause::Full(judged.name)) {
+        return None;
+    }
+    let pool = judged.pool?;
     let uses = pool.limits.iter().join(", ");
     let message = format!("its limits allow no further node. It uses {uses}.");
-    if let Some(mut dead) = dead_nodes(diagnosis, judged) {
+    let problem = if let Some(mut dead) = dead_nodes(diagnosis, judged) {
         dead.message = format!("{message} That counts {}", dead.message);
-        return Some(dead);
-    }
-    let source = at_its_source(pool.spec.owner.as_ref());
-    let remedy = format!("Raise its spec.limits, or run fewer pods.{source}");
-    let edit = diagnosis.settings.kubectl_on("edit nodepool", &pool.name);
-    Some(Problem::new(message, remedy).with_command(edit))
+        dead
+    } else {
+        let source = at_its_source(pool.spec.owner.as_ref());
+        let remedy = format!("Raise its spec.limits, or run fewer pods.{source}");
+        let edit = diagnosis.settings.kubectl_on("edit nodepool", &pool.name);
+        Problem::new(message, remedy).with_command(edit)
+    };
+    let headline = "New nodes cannot join: pods wait for a NodePool that is at its limit.";
+    Some(problem.stops(headline).found_as(Reason::NodePoolAtLimit))
 }

@@ -6,9 +6,9 @@ use itertools::{Itertools, chain};
 
 use crate::diagnose::hints::at_its_source;
 
+use crate::diagnose::diagnosis::Diagnosis;
 use crate::diagnose::known_faults::faults_with;
 use crate::diagnose::pools::State;
-use crate::diagnose::workloads::Diagnosis;
 use crate::model::text::is_uuid;
 use crate::model::{Network, Problem};
 
@@ -138,17 +138,19 @@ fn disagreements(ours: &Network, theirs: &Network) -> Vec<String> {
         Some("azure") => &settings[..],
         _ => &settings[..1],
     };
-    let disagreement = |&(name, ours, theirs): &(&str, &Option<String>, &Option<String>)| {
-        let (ours, theirs) = (ours.as_ref()?, theirs.as_ref()?);
-        // An empty dataplane is Azure's own.
-        let agree =
-            ours == theirs || (name == "NETWORK_DATAPLANE" && ours.is_empty() && theirs == "azure");
-        (!agree).then(|| {
-            format!(
-                "{name} is \"{ours}\" in Karpenter, as set or by default, so new nodes may get no network. \
-                 To agree with what Azure reports, set {name} to \"{theirs}\"."
-            )
-        })
-    };
-    relevant.iter().filter_map(disagreement).collect()
+    let mut mistakes = Vec::new();
+    for &(name, ours, theirs) in relevant {
+        if let (Some(ours), Some(theirs)) = (ours, theirs) {
+            // An empty dataplane is Azure's own.
+            let is_azure_s_own =
+                name == "NETWORK_DATAPLANE" && ours.is_empty() && theirs == "azure";
+            if ours != theirs && !is_azure_s_own {
+                mistakes.push(format!(
+                    "{name} is \"{ours}\" in Karpenter, as set or by default, so new nodes may get no network. \
+                     To agree with what Azure reports, set {name} to \"{theirs}\"."
+                ));
+            }
+        }
+    }
+    mistakes
 }

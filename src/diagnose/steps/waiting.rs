@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::words::{log_or, quotation, who_waits, why_pod};
 use crate::diagnose::attempts::Attempt;
+use crate::diagnose::diagnosis::{Cause, Diagnosis, Waiting};
 use crate::diagnose::hints::or_ask_support;
-use crate::diagnose::workloads::{Cause, Diagnosis, Waiting};
 use crate::model::{Hearsay, Problem};
 
 const MOST_SHOWN: usize = 3;
@@ -42,7 +42,7 @@ pub fn unschedulable<'a>(diagnosis: &Diagnosis<'a>) -> Option<Problem> {
     let mut problem = advice(diagnosis, first.cause)?;
     problem.message = lines.join("\n");
     problem.command = problem.command.or(Some(why_pod(diagnosis, first.pod)));
-    if !diagnosis.waiting_for(Cause::Ignored).is_empty() {
+    if diagnosis.is_waited_for(Cause::Ignored) {
         problem = problem.doubts("Pods wait, and Karpenter does not answer them.");
     }
     Some(problem)

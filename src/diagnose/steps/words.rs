@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use crate::diagnose::attempts::Attempt;
+use crate::diagnose::diagnosis::Waiting;
 use crate::diagnose::input::{Input, Presence};
-use crate::diagnose::workloads::Waiting;
 use crate::model::text::{a_few, clean, count, prefixed, quoted};
 use crate::model::{Hearsay, PendingPod};
 

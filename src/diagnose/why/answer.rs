@@ -5,9 +5,8 @@ use serde::Serialize;
 
 use super::evidence::{PoolLine, Said};
 use crate::diagnose::compare::{Comparison, changes, differences};
-
+use crate::diagnose::diagnosis::Diagnosis;
 use crate::diagnose::steps::{faults, logged};
-use crate::diagnose::workloads::Diagnosis;
 use crate::model::{
     Details, Effect, Finding, Health, Part, Problem, Reason, Standing, Step, Subject, lead,
 };
@@ -60,13 +59,15 @@ impl Question<'_> {
         let Some(pool) = diagnosis.pool(name) else {
             return;
         };
-        let fault = faults(diagnosis, pool).into_iter().next();
-        if fault.as_ref().map(|it| it.reason) != Some(Reason::NodePoolAtLimit) {
+        let Some(fault) = faults(diagnosis, pool).into_iter().next() else {
+            return;
+        };
+        if fault.reason != Reason::NodePoolAtLimit {
             why.said.extend(logged(diagnosis, pool).map(Said::logged));
             why.differs = differences(diagnosis, pool);
             why.changed = changes(diagnosis, pool);
         }
-        advise(why, fault.map(|it| it.problem));
+        advise(why, Some(fault.problem));
     }
 
     /// A fault of the token, of Karpenter or of the cluster comes before any pool's. So may that of another pool.
@@ -96,6 +97,7 @@ impl Question<'_> {
 /// Later advice takes the place of earlier.
 pub(super) fn advise(why: &mut Why, problem: Option<Problem>) {
     if let Some(problem) = problem {
-        (why.fix, why.next) = (Some(problem.remedy), problem.command);
+        why.fix = Some(problem.remedy);
+        why.next = problem.command;
     }
 }

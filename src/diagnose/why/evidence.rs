@@ -6,13 +6,13 @@ use itertools::{Itertools, chain};
 use serde::{Serialize, Serializer};
 
 use crate::diagnose::compare::Comparison;
-use crate::diagnose::hints::{is_about_a_limit, is_about_pools};
+use crate::diagnose::diagnosis::{Cause, Diagnosis, Waiting};
+use crate::diagnose::hints::is_about_pools;
 use crate::diagnose::pools::JudgedPool;
 use crate::diagnose::steps::faults;
-use crate::diagnose::workloads::{Cause, Diagnosis, Waiting};
 use crate::model::text::{a_few, clean, clean_within, count, prefixed};
 use crate::model::time::Time;
-use crate::model::{Details, Event, Finding, Hearsay, LogLine, Node, PendingPod, PodState, Reason};
+use crate::model::{Details, Event, Hearsay, LogLine, Node, PendingPod, PodState};
 
 const LONGEST_DEMAND: usize = 1000;
 
@@ -27,19 +27,18 @@ pub struct PoolLine {
 impl PoolLine {
     pub fn new(diagnosis: &Diagnosis, pool: &JudgedPool, ruled_out: Option<String>) -> Self {
         let row = diagnosis.pool_row(pool);
-        // The claim that fills a pool may be the pod's own.
-        let is_idle_limit = |it: &Finding| {
-            it.reason == Reason::NodePoolAtLimit
-                && diagnosis.waiting_for(Cause::Full(pool.name)).is_empty()
-        };
         let state = match (faults(diagnosis, pool).first(), pool.under_way) {
-            (fault, Some(claim)) if fault.map_or(row.usable, is_idle_limit) => {
+            (Some(fault), _) => fault.message.clone(),
+            // The claim that fills a pool may be the pod's own.
+            (None, Some(claim)) if row.usable || pool.is_full() => {
                 format!(
                     "NodeClaim {} is on its way, at the step {}",
                     claim.name, claim.step
                 )
             }
-            (Some(fault), _) => fault.message.clone(),
+            _ if pool.is_full() && !row.limits.is_empty() => {
+                format!("{} ({} used)", row.state, row.limits.iter().join(", "))
+            }
             _ if !row.usable || row.nodes == 0 => row.state,
             _ => format!(
                 "usable, with {} of {} ready",
@@ -69,11 +68,8 @@ pub fn pools_for(diagnosis: &Diagnosis, pod: &PendingPod, cause: Option<Cause>) 
         )
     });
     let line = |pool: &JudgedPool| {
-        PoolLine::new(
-            diagnosis,
-            pool,
-            pool.rules_out(pod).map(|it| it.to_string()),
-        )
+        let ruled_out = pool.rules_out(pod).map(|it| it.to_string());
+        PoolLine::new(diagnosis, pool, ruled_out)
     };
     likeliest_first.map(line).collect()
 }
@@ -194,9 +190,8 @@ pub fn demands(
     let pools = tried.filter_map(|it| {
         let pool = it.pool?;
         // Karpenter leaves out the sizes that would pass a limit, and may not say so.
-        let names_a_limit = waiting.said.is_some_and(|it| is_about_a_limit(&it.message));
         let mut allowed = vec![pool.allows()];
-        if pool.lacks_room_for(1.0) || (names_a_limit && !pool.limits.is_empty()) {
+        if !pool.limits.is_empty() {
             let uses = pool.limits.iter().join(", ");
             allowed.push(format!("within its limits ({uses} used)"));
         }

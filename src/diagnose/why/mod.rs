@@ -7,7 +7,7 @@ mod resources;
 
 use itertools::Itertools;
 
-use super::workloads::Diagnosis;
+use super::diagnosis::Diagnosis;
 use crate::model::text::prefixed;
 use crate::model::{Event, Kind, PendingPod, Subject, Trouble};
 pub use answer::{Question, Why};
@@ -27,7 +27,8 @@ pub fn example<'a>(diagnosis: &Diagnosis<'a>, subject: &Subject) -> Option<&'a P
 impl Question<'_> {
     /// `None` if there is no such pool, claim or Node.
     pub fn answer(&self) -> Option<Why> {
-        let (diagnosis, name) = (self.diagnosis, &self.subject.name);
+        let diagnosis = self.diagnosis;
+        let name = &self.subject.name;
         match self.subject.kind {
             Kind::NodePool => Some(self.of_pool(diagnosis.pool(name)?)),
             Kind::NodeClaim => self.of_claim(name),

@@ -3,9 +3,8 @@
 use super::answer::{Question, Why, advise};
 use super::evidence::{self, Said};
 use crate::diagnose::compare::edits;
-
+use crate::diagnose::diagnosis::{Cause, Waiting};
 use crate::diagnose::steps::advice;
-use crate::diagnose::workloads::{Cause, Waiting};
 use crate::model::time::{Span, brief, within};
 use crate::model::{Event, PendingPod, PodState};
 
@@ -86,12 +85,12 @@ impl Question<'_> {
     /// A large image may take as long as a GPU's driver, and a warning in the first seconds is usual.
     fn does_not_start(&self, pod: &PendingPod) -> bool {
         let diagnosis = self.diagnosis;
-        let (waited, timeout) = (diagnosis.now - pod.since, diagnosis.settings.join_timeout);
+        let timeout = diagnosis.settings.join_timeout;
         let is_current = |it: &&Event| it.last - pod.since >= diagnosis.moment();
         let mut events = self.details.events.iter().filter(is_current);
         !pod.trouble.is_routine()
             || events.any(|it| it.is_warning && within(timeout, it.last, diagnosis.now))
-            || waited >= timeout * 3
+            || diagnosis.now - pod.since >= timeout * 3
     }
 
     /// For a pod that has its node.
@@ -121,7 +120,9 @@ impl Question<'_> {
                 let lead = format!("If the pod is meant for NodePool {}: ", pool.name);
                 why.fix = why.fix.take().map(|fix| lead + &fix);
             }
-            Cause::Refused | Cause::RuledOut if cause == Cause::RuledOut || !tried.is_empty() => {
+            // No edit of a pool explains a refusal that came before Karpenter looked at any.
+            Cause::Refused if tried.is_empty() => {}
+            Cause::Refused | Cause::RuledOut => {
                 let mut edits = diagnosis.judged.iter().map(|it| edits(diagnosis, it));
                 why.changed = edits.find(|it| !it.lines.is_empty());
             }

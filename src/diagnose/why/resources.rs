@@ -3,9 +3,9 @@
 use super::answer::{Question, Why, advise};
 use super::evidence::{self, PoolLine, Said};
 use crate::diagnose::attempts::Outcome;
+use crate::diagnose::diagnosis::Cause;
 use crate::diagnose::pools::JudgedPool;
 use crate::diagnose::steps::dead_nodes;
-use crate::diagnose::workloads::Cause;
 use crate::model::Reason;
 use crate::model::text::a_few;
 
@@ -25,8 +25,8 @@ impl Question<'_> {
         if !workloads.is_empty() {
             why.summary = format!("{} Waiting for it: {workloads}.", why.summary);
         }
-        if row.state != "usable" {
-            self.add_pool(&mut why, name);
+        self.add_pool(&mut why, name);
+        if why.held_up || why.fix.is_some() {
             self.add_findings(&mut why, false);
         }
         why
@@ -90,13 +90,13 @@ impl Question<'_> {
             if why.held_up { "not " } else { "" },
             diagnosis.since(node.changed)
         );
-        if let (true, Some(pool)) = (why.held_up, &node.pool) {
-            advise(
-                &mut why,
-                diagnosis
-                    .pool(pool)
-                    .and_then(|it| dead_nodes(diagnosis, it)),
-            );
+        if why.held_up
+            && let Some(pool) = &node.pool
+        {
+            let dead = diagnosis
+                .pool(pool)
+                .and_then(|it| dead_nodes(diagnosis, it));
+            advise(&mut why, dead);
         }
         Some(why)
     }
