@@ -285,3 +285,20 @@ impl<T: Clone + PartialEq> Index<T> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_skipped_object_is_news_only_while_those_are_counted() {
+        let unreadable = Source::new([], |number: u8| Some(number));
+        let mut index = Index::default();
+        let mut is_news = |uid: usize| {
+            let json = format!(r#"{{"metadata": {{"uid": "{uid}"}}}}"#);
+            index.set(&serde_json::from_str(&json).unwrap(), &unreadable)
+        };
+        assert!((0..MOST_OBJECTS).all(&mut is_news));
+        assert!(!is_news(0) && !is_news(MOST_OBJECTS));
+    }
+}

@@ -6,13 +6,13 @@
 use std::cell::RefCell;
 
 use super::cluster::{Cluster, Live};
-use super::pass::{Look, News, Reconciler};
+use super::pass::{News, Reconciler};
 use crate::keep::description::Description;
 use crate::keep::memory::Recheck;
 use crate::model::time::Time;
 use crate::model::{
-    ApiResult, Approval, Background, Host, Pod, ProofAnswer, Settings, Snapshot, Stop, Target,
-    Token, Write,
+    ApiResult, Approval, Background, Host, Look, Pod, ProofAnswer, Settings, Snapshot, Stop,
+    Target, Token, Write,
 };
 
 /// The writes that would be made from this look on, in words.

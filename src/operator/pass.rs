@@ -14,10 +14,11 @@ use crate::keep::memory::{Minted, Recheck};
 use crate::keep::plan::restart::{may_delete_instead, nodes_to_check};
 use crate::keep::plan::{Step, plan};
 use crate::keep::{Assessment, Facts, Memory, Plan};
-pub use crate::model::Look;
+
 use crate::model::time::SECOND;
 use crate::model::{
-    ApiResult, Blocked, Failure, FailureKind, Lookups, Pod, Settings, Stop, Token, Write, WriteKey,
+    ApiResult, Blocked, Failure, FailureKind, Look, Lookups, Pod, Settings, Stop, Token, Write,
+    WriteKey,
 };
 
 /// A first install takes about ten steps. A pass that needs more than this is continued by the next.

@@ -5,11 +5,11 @@
 mod pods;
 
 use harness::aks::next_second;
-use harness::karpenter::{CLASSES, POOLS};
+use harness::karpenter::CLASSES;
 use serde_json::json;
 
 use crate::stage::objects::{
-    DAY, EVENTS, HOUR, azure_error, claim, class, dead_node, joined, no_size, node, pod, pool, vm,
+    DAY, EVENTS, HOUR, azure_error, claim, class, dead_node, joined, node, pod, pool, vm,
 };
 use crate::stage::{Stage, no, unknown, yes};
 

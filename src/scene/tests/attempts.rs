@@ -240,3 +240,15 @@ fn a_pod_that_was_told_nothing_waits_for_the_failing_pool_s_vm_although_another_
             .contains("Waiting for it: 1 pod of shop/web")
     );
 }
+
+#[test]
+fn a_node_that_takes_no_pods_does_not_clear_while_claims_cannot_be_read() {
+    let mut scene = healthy();
+    let mut unusable = joined("vm", START - MINUTE * 5);
+    unusable.remark = Some(Box::new(remark("NodeNotReady")));
+    scene.set_claims([unusable]);
+    expect(&mut scene, No, "NodesNotReady");
+    scene.background.claims = Err(failure(FailureKind::Unavailable));
+    scene.now += HOUR;
+    expect(&mut scene, No, "NodesNotReady ApiUnavailable");
+}

@@ -1,6 +1,11 @@
 //! The clusters in which it matters what one pod waits for.
 
-use super::*;
+use harness::karpenter::POOLS;
+use serde_json::json;
+
+use super::{AT_LIMIT, SHORTAGE};
+use crate::stage::objects::{HOUR, joined, no_size, node, pod, pool, vm};
+use crate::stage::{Stage, no, unknown, yes};
 
 #[test]
 fn a_pod_s_own_fault_is_not_the_cluster_s() {
