@@ -32,6 +32,12 @@ pub struct Examined {
 }
 
 impl Examined {
+    /// The failure of the first read, unless the API server answered that with a refusal.
+    pub fn outage(&self) -> Option<&Failure> {
+        let failure = self.outcome.look.snapshot.target.as_ref().err();
+        failure.filter(|it| !it.is_denial())
+    }
+
     fn input(&self) -> Input<'_> {
         Input {
             objects: &self.objects,

@@ -3,6 +3,8 @@
 use crate::k8s::ConnectError;
 use crate::model::Health;
 
+pub const BAD_USAGE: u8 = 2;
+
 /// Why a command ends early.
 #[derive(derive_more::Display)]
 pub enum Fatal {
@@ -15,7 +17,7 @@ pub fn exit_code(outcome: &Result<Health, Fatal>) -> u8 {
     match outcome {
         Ok(Health::Healthy) => 0,
         Ok(Health::Unhealthy) | Err(Fatal::Failed(_)) => 1,
-        Err(Fatal::Usage(_)) => 2,
+        Err(Fatal::Usage(_)) => BAD_USAGE,
         Ok(Health::CouldNotCheck) | Err(Fatal::CouldNotCheck(_)) => 3,
     }
 }

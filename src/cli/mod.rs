@@ -4,7 +4,6 @@ mod args;
 mod examine;
 mod exit;
 mod flags;
-
 mod plugin;
 mod report;
 mod run;
@@ -24,7 +23,7 @@ use tracing_subscriber::prelude::*;
 use crate::model::Health;
 use crate::model::text::redact;
 use args::{Args, Command, Format};
-use exit::{Fatal, exit_code};
+use exit::{BAD_USAGE, Fatal, exit_code};
 use report::print;
 
 pub fn main() -> ExitCode {
@@ -36,10 +35,8 @@ pub fn main() -> ExitCode {
         Ok(args) => start(&args),
         // clap quotes an argument that it refuses, and that may be a token.
         Err(refusal) if refusal.use_stderr() => {
-            let text = redact(&refusal.to_string());
-            Err(Fatal::Usage(
-                text.trim_start_matches("error: ").trim_end().to_owned(),
-            ))
+            let _ = write!(std::io::stderr(), "{}", redact(&refusal.to_string()));
+            return ExitCode::from(BAD_USAGE);
         }
         Err(help) => print(&help.render().ansi().to_string()).map(|()| Health::Healthy),
     };

@@ -39,14 +39,13 @@ pub async fn why(args: &Args, words: &[String], output: Output) -> Result<Health
     );
     let examined = examined?;
     let (needed_read, names) = of_its_kind(&examined.objects, kind);
-    if let Some(failure) = needed_read {
-        let role = match subject.namespace {
-            Some(_) => "view, in that namespace",
-            None => "joinkeeper-viewer",
+    if let Some(failure) = examined.outage().or(needed_read) {
+        let remedy = match subject.namespace {
+            _ if !failure.is_denial() => "check that `kubectl get --raw /readyz` works",
+            Some(_) => "it takes the role view, in that namespace",
+            None => "it takes the role joinkeeper-viewer",
         };
-        return Err(Fatal::CouldNotCheck(format!(
-            "{failure}; it takes the role {role}"
-        )));
+        return Err(Fatal::CouldNotCheck(format!("{failure}; {remedy}")));
     }
     let Conclusion {
         diagnosis,

@@ -187,9 +187,10 @@ impl<'a> JudgedPool<'a> {
 
     /// Failures count once they outnumber the nodes that came with the last of them, or later.
     fn failing_step(&self, input: &Input) -> Option<Step> {
-        let last_success = self.last_success().map(|it| it.began);
+        let last_success = self.last_success();
+        let is_since_then = |it: &Attempt| last_success.is_none_or(|good| good.began <= it.began);
         let mut failures = self.failures.clone();
-        failures.retain(|it| it.holds_up_all() || last_success <= Some(it.began));
+        failures.retain(|it| it.holds_up_all() || is_since_then(it));
         let (newest, oldest) = (failures.first()?, failures.last()?);
         // Karpenter answers a shortage by trying another size or zone, which is given its time.
         let fallback = self.under_way.filter(|it| it.launched.is_some());
@@ -197,6 +198,7 @@ impl<'a> JudgedPool<'a> {
         if failures.iter().all(|it| it.is_shortage()) && input.now - oldest.began < patience {
             return None;
         }
+        // One claim that stays unlaunched is enough, whatever else has joined.
         if failures.iter().any(|it| it.holds_up_all()) {
             return Some(Step::Launch);
         }

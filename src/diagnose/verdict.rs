@@ -20,6 +20,8 @@ pub enum Answer {
 }
 
 /// Whether the pool's fault keeps a node from someone. That makes its finding an error, and the answer no.
+///
+/// It is enough that a pod waits for it, that it has a claim with no node, or that no other pool is left.
 pub fn stops_joins(diagnosis: &Diagnosis, pool: &JudgedPool) -> bool {
     let is_needed = diagnosis.is_waited_for(Cause::Broken(pool.name)) || pool.is_asked_for_a_node();
     let pools = diagnosis.judged.iter();
@@ -64,7 +66,11 @@ fn assurance(diagnosis: &Diagnosis, findings: &[Finding]) -> Result<String, Stri
                 diagnosis.when(recent_join(diagnosis).ok_or(unseen)?)
             )
         }
-        _ => Err("No fault was found, but no running Karpenter is known to hold a working token.")?,
+        _ => {
+            let why =
+                "No fault was found, but no running Karpenter is known to hold a working token.";
+            return Err(why.to_owned());
+        }
     };
     let outlook = after_an_upgrade(diagnosis)?;
     Ok(format!("{ground}.{outlook}"))

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use super::client::Client;
 use super::collection::{Collection, MOST_OBJECTS};
 use super::convert::pending::PodObject;
-use super::convert::trouble::{condition, of_condition, trouble};
+use super::convert::trouble::{condition, has_ended, of_condition, trouble};
 use super::convert::workloads::requirement;
 use super::convert::{each, is_name, word};
 use super::objects::WHOLE;
@@ -156,10 +156,11 @@ fn standing(PodObject { spec, status, .. }: PodObject, warning: Option<Event>) -
     let of_workload = ["ReplicaFailure", "Failed"].map(|kind| condition(&status, kind));
     let failed = of_workload.iter().flatten().find(|it| it.status == "True");
     let trouble = failed.map_or(trouble(&status, WHOLE), |it| of_condition(it, WHOLE));
+    let is_current = !has_ended(&status) && !trouble.is_routine();
     Standing {
         phase: status.phase.map(|phase| word(Some(phase))),
         node: spec.node_name.as_deref().map(clean_name),
-        trouble: (!trouble.is_routine()).then_some(trouble),
+        trouble: is_current.then_some(trouble),
         warning,
     }
 }

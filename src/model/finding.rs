@@ -9,7 +9,7 @@ use crate::model::text::prefixed;
 use crate::model::time::{SECOND, Span};
 use crate::model::{Failure, FailureKind, Part, Reason, Settings, Severity};
 
-/// What is wrong, and what to do about it. Its text is safe to show.
+/// What is wrong, and what to do about it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Problem {

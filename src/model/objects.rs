@@ -83,8 +83,14 @@ impl Objects {
 
     /// All that a yes takes has been read. Without CSRs or Nodes, findings only have less detail.
     pub fn suffice(&self) -> bool {
-        let needless = itertools::chain(&self.requests.failure, &self.nodes.failure);
-        let has_no_other_failure = self.failures().count() == needless.count();
-        has_no_other_failure && self.pools.is_whole() && self.claims.is_whole()
+        let others = [
+            &self.karpenter_pods.failure,
+            &self.deployments.failure,
+            &self.classes.failure,
+            &self.cluster_events.failure,
+            &self.pods.failure,
+            &self.pod_events.failure,
+        ];
+        self.pools.is_whole() && self.claims.is_whole() && others.into_iter().all(Option::is_none)
     }
 }

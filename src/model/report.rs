@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::time::Time;
-use crate::model::{ClusterFacts, Finding, Settings};
+use crate::model::{ClusterFacts, Finding, Settings, is_id};
 
 /// It has ids, times and findings, and no secret or digest of one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,6 +54,9 @@ impl Report {
     pub fn for_reader(mut self, settings: &Settings) -> Self {
         for Finding { problem, .. } in &mut self.findings {
             problem.command = problem.command.take().map(|it| settings.readdressed(&it));
+        }
+        if let Holds::Working(ids) = &mut self.holds {
+            ids.retain(|id| is_id(id));
         }
         self
     }

@@ -14,7 +14,6 @@ use crate::keep::memory::{Minted, Recheck};
 use crate::keep::plan::restart::{may_delete_instead, nodes_to_check};
 use crate::keep::plan::{Step, plan};
 use crate::keep::{Assessment, Facts, Memory, Plan};
-
 use crate::model::time::SECOND;
 use crate::model::{
     ApiResult, Blocked, Failure, FailureKind, Look, Lookups, Pod, Settings, Stop, Token, Write,

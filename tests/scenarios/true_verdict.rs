@@ -18,7 +18,7 @@ fn a_karpenter_that_does_not_run_is_an_error_with_its_cause() {
     let cases: [(Break, &str, &str); 5] = [
         (
             |world| world.cordon(STAND_IN, true),
-            "cannot be scheduled: 0/1 nodes",
+            "Unschedulable: \"0/1 nodes",
             "describe pod",
         ),
         (

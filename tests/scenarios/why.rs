@@ -7,6 +7,7 @@ use harness::cluster::BINDINGS;
 use harness::joinkeeper::Operator;
 use harness::karpenter::CLAIMS;
 use harness::process::Outcome;
+use harness::proxy::Fault;
 use harness::until;
 use serde_json::{Value, json};
 
@@ -290,8 +291,50 @@ fn what_is_left_out_or_on_its_way_out_is_not_said_to_be_absent() {
     it.as_admin(&words("why nodeclaim/general-a"))
         .exits(0)
         .says("is being deleted");
+    it.add(dead_node("general-a"));
+    it.as_admin(&words("why node/aks-general-a"))
+        .exits(1)
+        .says("has not been ready");
     it.api
         .patch(&path, &json!({"metadata": {"finalizers": null}}));
+
+    it.proxy.inject(|request| {
+        if request.path.contains("/secrets/") {
+            Fault::Fail(500)
+        } else {
+            Fault::None
+        }
+    });
+    it.as_admin(&words("why nodepool/general"))
+        .exits(3)
+        .says("could not get secrets");
+}
+
+#[test]
+fn the_answer_is_about_the_object_that_was_named() {
+    let it = Stage::self_hosted();
+    it.add(pool("general").limited(2, 2));
+    it.add_node("general-good", 8);
+    it.add(vm("general-bad", 9));
+    it.add_refused(
+        pod("web", 0, 9),
+        "all available instance types exceed limits for nodepool",
+    );
+    it.as_admin(&words("why deploy/web -n shop"))
+        .exits(1)
+        .says("Fix: Raise its spec.limits");
+    it.as_admin(&words("why nodeclaim/general-bad"))
+        .exits(1)
+        .says("Next: az vm run-command");
+
+    let crashed = json!({"name": "main", "image": "any", "imageID": "any", "ready": false, "restartCount": 2, "state": {"terminated": {"exitCode": 1}}});
+    let ended = pod("report", 0, 9)
+        .running_on("aks-general-good")
+        .with("status phase", "Failed");
+    it.add(ended.with("status containerStatuses", [crashed]));
+    it.as_admin(&words("why report-5d4f-0 -n shop"))
+        .exits(0)
+        .says("is Failed");
 }
 
 #[test]

@@ -12,8 +12,8 @@ use crate::keep::{AssessedPod, Facts};
 use crate::model::text::clean;
 use crate::model::time::stamp;
 use crate::model::{
-    ClusterEvent, Failure, Finding, Health, OperatorPod, Owner, Problem, Reason, TokenSecret,
-    TokenValue, Wiring, lead,
+    ClusterEvent, Finding, Health, OperatorPod, Owner, Problem, Reason, TokenSecret, TokenValue,
+    Wiring, lead,
 };
 
 #[derive(Debug, Default, Serialize)]
@@ -48,9 +48,7 @@ impl StatusReport {
             diagnosis,
             ..
         } = conclusion;
-        // The API server has answered, if only with a refusal.
-        let failure = facts.snapshot.target.as_ref().err();
-        let was_reached = failure.is_none_or(Failure::is_denial);
+        let was_reached = examined.outage().is_none();
         let listed = |secret| {
             let mut entry = token(secret);
             entry["usable"] = facts.verdict_of_secret(secret).works().into();

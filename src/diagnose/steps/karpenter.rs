@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::words::who_waits;
+use super::words::{quotation, who_waits};
 use crate::diagnose::diagnosis::{Cause, Diagnosis};
 use crate::diagnose::input::{Input, Presence};
 use crate::diagnose::verdict::recent_join;
@@ -87,10 +87,8 @@ fn of_pod(input: &Input, pod: &Pod, is_overdue: bool) -> Option<Explanation> {
         _ if is_overdue => (late.as_str(), "Its Events say why:"),
         _ => return None,
     };
-    let cause = match trouble.message.whole().as_str() {
-        "" => format!("Pod {} {state}.", pod.name),
-        words => format!("Pod {} {state} ({}): {words}", pod.name, trouble.reason),
-    };
+    let said = quotation(&trouble.reason, Some(&trouble.message));
+    let cause = format!("Pod {} {state}.{said}", pod.name);
     Some((cause, remedy, arguments))
 }
 
@@ -123,15 +121,18 @@ pub fn managed(diagnosis: &Diagnosis) -> Option<Problem> {
     if !diagnosis.is_managed() || recent_join(diagnosis).is_some() {
         return None;
     }
-    let witness = match diagnosis.azure().and_then(|it| it.auto_provisioning) {
-        Some(_) => "AKS runs this Karpenter, as Azure reports",
-        None => {
-            "AKS seems to run this Karpenter, since there are NodePools or NodeClaims and no pod of it"
-        }
+    let (witness, doubt) = match diagnosis.azure().and_then(|it| it.auto_provisioning) {
+        Some(_) => ("AKS runs this Karpenter, as Azure reports", ""),
+        None => (
+            "AKS seems to run this Karpenter, since there are NodePools or NodeClaims and no pod of it",
+            " If you ran Karpenter yourself, it is gone or in another namespace.",
+        ),
     };
     let message = format!(
         "{witness} (managed node auto-provisioning). Its token cannot be seen, and no node has joined lately."
     );
-    let remedy = "If new VMs do not join, open a support request with the output of `joinkeeper status -o json`. If you ran Karpenter yourself, it is gone or in another namespace.";
+    let remedy = format!(
+        "If new VMs do not join, open a support request with the output of `joinkeeper status -o json`.{doubt}"
+    );
     Some(Problem::new(message, remedy))
 }

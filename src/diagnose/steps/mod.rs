@@ -14,7 +14,7 @@ use itertools::{Itertools, chain};
 
 use super::compare::{changes, differences};
 use super::diagnosis::{Cause, Diagnosis};
-use super::pools::{JudgedPool, State};
+use super::pools::{Block, JudgedPool, State};
 use super::verdict::stops_joins;
 use crate::model::text::{a_few, at_most, prefixed};
 use crate::model::{Effect, Finding, LogLine, Problem, Reason, Step, in_order};
@@ -75,7 +75,8 @@ pub fn faults(diagnosis: &Diagnosis, pool: &JudgedPool) -> Vec<Finding> {
     chain!(limit, at_a_step(diagnosis, pool), lesser).collect()
 }
 
-fn at_a_step(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Finding> {
+/// Why it makes no claim, or why its claims fail.
+pub fn at_a_step(diagnosis: &Diagnosis, pool: &JudgedPool) -> Option<Finding> {
     let failures = || pool.failures.iter().copied();
     let step = match pool.state {
         State::Blocked(block) => return nodepool::blocked(diagnosis, pool, block),
@@ -110,11 +111,17 @@ fn weighed(diagnosis: &Diagnosis, pool: &JudgedPool, mut fault: Finding) -> Find
     fault
 }
 
-/// Karpenter's newest error about the pool, its class or a failed claim, unless the claim says that itself.
+/// What Karpenter's log says of the pool's fault, unless the claim says that itself.
 pub fn logged<'a>(diagnosis: &'a Diagnosis, pool: &JudgedPool) -> Option<&'a LogLine> {
-    let specs = pool.specs().map(|(_, name, _)| name);
-    let claims = pool.failures.iter().map(|it| it.name.as_str());
-    let line = diagnosis.logged(&chain(specs, claims).collect_vec())?;
+    let names = match pool.state {
+        State::Blocked(Block::NoSize(_)) => {
+            let shortages = pool.attempts.iter().filter(|it| it.is_shortage());
+            shortages.map(|it| &*it.name).chain([pool.name]).collect()
+        }
+        State::Blocked(_) => pool.specs().map(|(_, name, _)| name).collect(),
+        _ => pool.failures.iter().map(|it| &*it.name).collect_vec(),
+    };
+    let line = diagnosis.logged(&names)?;
     let mut errors = pool.failures.iter().filter_map(|it| it.launch_error());
     (!errors.any(|error| line.text.mentions(&error.to_string()))).then_some(line)
 }

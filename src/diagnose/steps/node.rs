@@ -9,6 +9,7 @@ use crate::diagnose::attempts::Attempt;
 use crate::diagnose::diagnosis::Diagnosis;
 use crate::diagnose::hints::for_a_node;
 use crate::diagnose::pools::JudgedPool;
+use crate::model::Hearsay;
 use crate::model::text::{a_few, count};
 use crate::model::time::MINUTE;
 use crate::model::{Finding, Node, PendingPod, PodState, Problem, Reason};
@@ -18,11 +19,13 @@ pub fn unusable(diagnosis: &Diagnosis, failed: &[&Attempt]) -> Option<Finding> {
     let remark = newest.remark.as_ref()?;
     let name = newest.node_name();
     let kubelet = diagnosis.node(&name).and_then(|it| it.not_ready.as_ref());
+    let of_the_claim = Hearsay::new(&remark.message, remark.message.len());
     let message = format!(
-        "for {}, a Node has joined and is billed, but takes no pods. {name} has been so {}: {remark}.{}",
+        "for {}, a Node has joined and is billed, but takes no pods. {name} has been so {} ({}).{}",
         claims(failed),
         diagnosis.since(newest.step_began),
-        quotation("Its kubelet", kubelet)
+        remark.reason,
+        quotation("Its condition", kubelet.or(Some(&of_the_claim)))
     );
     let remedy = format!(
         "{} Karpenter waits for such a Node for ever. If no other is like it, delete NodeClaim {}.",

@@ -4,9 +4,8 @@ use std::net::IpAddr;
 
 use itertools::{Itertools, chain};
 
-use crate::diagnose::hints::at_its_source;
-
 use crate::diagnose::diagnosis::Diagnosis;
+use crate::diagnose::hints::at_its_source;
 use crate::diagnose::known_faults::faults_with;
 use crate::diagnose::pools::State;
 use crate::model::text::is_uuid;

@@ -4,9 +4,11 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::evidence::{PoolLine, Said};
+use crate::diagnose::attempts::Attempt;
 use crate::diagnose::compare::{Comparison, changes, differences};
 use crate::diagnose::diagnosis::Diagnosis;
-use crate::diagnose::steps::{faults, logged};
+use crate::diagnose::pools::JudgedPool;
+use crate::diagnose::steps::{at_a_step, dead_nodes, faults, logged};
 use crate::model::{
     Details, Effect, Finding, Health, Part, Problem, Reason, Standing, Step, Subject, lead,
 };
@@ -54,20 +56,31 @@ pub struct Question<'a> {
 
 impl Question<'_> {
     /// The evidence of its gravest fault, and the advice.
-    pub(super) fn add_pool(&self, why: &mut Why, name: &str) {
-        let diagnosis = self.diagnosis;
-        let Some(pool) = diagnosis.pool(name) else {
-            return;
-        };
-        let Some(fault) = faults(diagnosis, pool).into_iter().next() else {
-            return;
-        };
-        if fault.reason != Reason::NodePoolAtLimit {
-            why.said.extend(logged(diagnosis, pool).map(Said::logged));
-            why.differs = differences(diagnosis, pool);
-            why.changed = changes(diagnosis, pool);
+    pub(super) fn add_pool(&self, why: &mut Why, pool: &JudgedPool) {
+        let gravest = faults(self.diagnosis, pool).into_iter().next();
+        if gravest
+            .as_ref()
+            .is_some_and(|it| it.reason != Reason::NodePoolAtLimit)
+        {
+            self.add_evidence(why, pool);
         }
-        advise(why, Some(fault.problem));
+        advise(why, gravest.map(|it| it.problem));
+    }
+
+    /// The same for one of its claims, on which its limits have no bearing.
+    pub(super) fn add_bad_claim(&self, why: &mut Why, claim: &Attempt) {
+        if let Some(pool) = self.diagnosis.pool(&claim.pool) {
+            self.add_evidence(why, pool);
+            let failure = at_a_step(self.diagnosis, pool).map(|it| it.problem);
+            advise(why, failure.or_else(|| dead_nodes(self.diagnosis, pool)));
+        }
+    }
+
+    fn add_evidence(&self, why: &mut Why, pool: &JudgedPool) {
+        let diagnosis = self.diagnosis;
+        why.said.extend(logged(diagnosis, pool).map(Said::logged));
+        why.differs = differences(diagnosis, pool);
+        why.changed = changes(diagnosis, pool);
     }
 
     /// A fault of the token, of Karpenter or of the cluster comes before any pool's. So may that of another pool.

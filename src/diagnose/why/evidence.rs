@@ -28,9 +28,11 @@ impl PoolLine {
     pub fn new(diagnosis: &Diagnosis, pool: &JudgedPool, ruled_out: Option<String>) -> Self {
         let row = diagnosis.pool_row(pool);
         let state = match (faults(diagnosis, pool).first(), pool.under_way) {
-            (Some(fault), _) => fault.message.clone(),
+            (Some(fault), under_way) if fault.is_error() || under_way.is_none() => {
+                fault.message.clone()
+            }
             // The claim that fills a pool may be the pod's own.
-            (None, Some(claim)) if row.usable || pool.is_full() => {
+            (_, Some(claim)) if row.usable || pool.is_full() => {
                 format!(
                     "NodeClaim {} is on its way, at the step {}",
                     claim.name, claim.step

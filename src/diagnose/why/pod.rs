@@ -108,15 +108,17 @@ impl Question<'_> {
         let cause = waiting.cause;
         let tried = evidence::tried(diagnosis, waiting, pod);
         match cause {
-            Cause::Broken(pool) | Cause::Full(pool) | Cause::HeldUp(pool) => {
+            Cause::Broken(name) | Cause::Full(name) | Cause::HeldUp(name)
+                if let Some(pool) = diagnosis.pool(name) =>
+            {
                 self.add_pool(why, pool)
             }
             Cause::BadClaim(name) if let Some(claim) = diagnosis.claim(name) => {
-                self.add_pool(why, &claim.pool)
+                self.add_bad_claim(why, claim)
             }
             // Karpenter's refusal leaves out a pool that is not ready.
             Cause::Refused if let Some(pool) = tried.iter().find(|pool| pool.is_broken()) => {
-                self.add_pool(why, pool.name);
+                self.add_pool(why, pool);
                 let lead = format!("If the pod is meant for NodePool {}: ", pool.name);
                 why.fix = why.fix.take().map(|fix| lead + &fix);
             }

@@ -25,7 +25,7 @@ impl Question<'_> {
         if !workloads.is_empty() {
             why.summary = format!("{} Waiting for it: {workloads}.", why.summary);
         }
-        self.add_pool(&mut why, name);
+        self.add_pool(&mut why, pool);
         if why.held_up || why.fix.is_some() {
             self.add_findings(&mut why, false);
         }
@@ -62,7 +62,7 @@ impl Question<'_> {
         if why.held_up {
             why.step = Some(step);
             why.node_pools = vec![PoolLine::new(diagnosis, diagnosis.pool(&claim.pool)?, None)];
-            self.add_pool(&mut why, &claim.pool);
+            self.add_bad_claim(&mut why, claim);
             if claim.outcome == Outcome::Doomed {
                 let doomed = self
                     .findings
@@ -77,7 +77,11 @@ impl Question<'_> {
 
     pub(super) fn of_node(&self, name: &str) -> Option<Why> {
         let diagnosis = self.diagnosis;
-        if let Some(claim) = diagnosis.claims.all().find(|it| it.node_name() == name) {
+        let mut present = diagnosis
+            .attempts
+            .iter()
+            .filter(|it| it.exists || it.deleting);
+        if let Some(claim) = present.find(|it| it.node_name() == name) {
             return self.of_claim(&claim.name);
         }
         let node = diagnosis.node(name)?;

@@ -44,6 +44,7 @@ pub fn claim(claim: Slim<ClaimSpec, Status>) -> Option<Claim> {
         (Some(at), None) => (Step::Join, "Registered", at),
         (None, None) => (Step::Launch, "Launched", began),
     };
+    // Such as Launched=False, with Azure's error. A Node that is not initialized takes no pods, whatever the reason.
     let is_amiss = |it: &&Condition| {
         let is_routine = ["", "AwaitingReconciliation", "NodeNotFound"].contains(&&*it.reason);
         !it.is_true() && (step == Step::Node || !is_routine)

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::trouble::{has_ended, trouble};
 use super::wiring::{image_tag, is_karpenter, is_keeper, is_operator};
 use super::{annotation, created, each, label, time};
-use crate::model::text::clean;
+use crate::model::text::{LONGEST, clean};
 use crate::model::time::SECOND;
 use crate::model::{Edit, Location, OperatorPod, Settings, USUAL_SELECTOR, Version};
 
@@ -48,7 +48,7 @@ pub fn operator_pod(pod: Pod, settings: &Settings) -> Option<OperatorPod> {
     }
     let container = each(&status.container_statuses).find(|it| it.name == operator.name);
     let is_running = container.is_some_and(|it| it.state.iter().any(|it| it.running.is_some()));
-    let reason = Some(trouble(&status, 0).reason).filter(|it| !it.is_empty());
+    let reason = Some(trouble(&status, LONGEST).reason).filter(|it| !it.is_empty());
     let labelled = label(&metadata, "app.kubernetes.io/version");
     let version = [image_tag(operator), labelled]
         .into_iter()

@@ -131,10 +131,14 @@ fn unready(status: &Status, created: Time) -> Option<Remark> {
     let cause = status.conditions().find(is_cause).unwrap_or(ready);
     let mut remark = cause.remark(created);
     remark.since = ready.since_or(created);
-    remark.reason = clean(&format!(
-        "{} is {}, {}",
-        cause.kind, cause.status, remark.reason
-    ));
+    let state = clean(&format!("{} is {}", cause.kind, cause.status));
+    if cause.reason == "AwaitingReconciliation" {
+        // Its message says no more than that.
+        remark.message.clear();
+        remark.reason = state;
+    } else {
+        remark.reason = format!("{state}, {}", remark.reason);
+    }
     Some(remark)
 }
 

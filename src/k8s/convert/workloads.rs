@@ -5,9 +5,12 @@ use k8s_openapi::api::core::v1 as core;
 
 use super::trouble::{condition, has_ended, trouble};
 use super::{created, each, installs, label, time, wiring};
-use crate::model::text::{LONGEST, clean, clean_name};
+use crate::model::text::{clean, clean_name};
 use crate::model::time::Time;
 use crate::model::{Deployment, NodeRequirement, Placement, Pod, Settings, Taint, Toleration};
+
+/// The scheduler gives a reason for each kind of node, and any of them may matter.
+const LONGEST_TROUBLE: usize = 2000;
 
 /// `None` for a pod that has ended, and so holds nothing.
 pub fn pod(pod: core::Pod, settings: &Settings) -> Option<Pod> {
@@ -36,7 +39,7 @@ pub fn pod(pod: core::Pod, settings: &Settings) -> Option<Pod> {
             Some(container) => last_start(container),
             None => is_running.then_some(created),
         },
-        trouble: trouble(&status, LONGEST),
+        trouble: trouble(&status, LONGEST_TROUBLE),
         spec: karpenter,
         node: spec.node_name.clone(),
         placement: placement(spec),

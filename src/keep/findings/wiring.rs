@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use super::facts::Facts;
 use super::token::INSTALL;
-
 use crate::model::text::quoted;
 use crate::model::time::stamp;
 use crate::model::{Deployment, Problem, ReferenceKind, TOKEN_VARIABLE, TokenValue, Wiring};

@@ -5,7 +5,6 @@ use crate::model::{
     AzureFailure, Blocked, Claim, Failure, FailureKind, History, Host, Pod, ProofAnswer,
     RestartMode, StoredState, Taint, Toleration, Write, WriteKey,
 };
-
 use crate::scene::{Change, START, Scene, claim, failure, pod, token};
 
 #[test]
