@@ -20,7 +20,7 @@ pub fn alone(arguments: &str, variables: &[(&str, &str)]) -> Outcome {
             .env_clear()
             .env("HOME", scratch())
             .envs(variables.iter().copied())
-            .args(arguments.split_terminator(' ')),
+            .args(arguments.split(' ')),
         "",
     )
 }
@@ -194,7 +194,9 @@ fn help_has_examples_and_completions_know_the_flags() {
     ] {
         alone(command, &[]).exits(0).says("Examples:");
     }
-    let bare = alone("", &[]).exits(2).says("Examples:");
+    let bare = Outcome::of(Command::new(BINARY).env_clear(), "")
+        .exits(2)
+        .says("Examples:");
     assert!(!bare.stderr.starts_with("error"), "{}", bare.stderr);
     for shell in ["bash", "zsh", "fish"] {
         alone(&format!("completions {shell}"), &[])
