@@ -309,6 +309,11 @@ fn a_list_that_hangs_or_events_and_reports_that_fail_hold_nothing_up() {
     // The restart is a planned one, so it needs the claims.
     assert!(world.settled().starts_with("zz"));
     let said = |warning| operator.log().matches(warning).count();
+    // Both are written beside the loop, and so may fail after the restart.
+    harness::until("both failures are logged", || {
+        said("the keeper's report is not being stored") > 0
+            && said("Events are not being stored") > 0
+    });
     assert_eq!(said("the keeper's report is not being stored"), 1);
     // Each half says so once, and the diagnosis has an Event only if its list was late for long enough.
     assert!((1..=2).contains(&said("Events are not being stored")));
